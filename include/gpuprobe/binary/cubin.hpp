@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "gpuprobe/binary/arch.hpp"
+
+namespace gpuprobe {
+
+struct CubinFacts {
+  Arch arch;
+  std::optional<Version> toolkit;
+  bool relocatable = false;
+  bool has_code = true;
+};
+
+bool is_cubin(std::string_view head);
+/// What the ELF header alone tells.
+CubinFacts inspect_cubin_header(std::string_view head);
+/// Needs the whole cubin. Throws Error if it is corrupt.
+CubinFacts inspect_cubin(std::string_view cubin);
+
+}  // namespace gpuprobe

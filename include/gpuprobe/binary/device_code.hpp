@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/binary/reader.hpp"
+
+namespace gpuprobe {
+
+/// One build of a module, for one architecture.
+struct Image {
+  enum class Kind : std::uint8_t { ptx, cubin, lto_ir, unknown };
+  Kind kind = Kind::unknown;
+  bool zstd = false;
+  Arch arch;
+  /// PTX only.
+  Version isa;
+  /// Uncompressed.
+  std::uint64_t bytes = 0;
+};
+
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+};
+
+/// The images of one source file or device link. The driver picks one of them.
+struct Module {
+  enum class Role : std::uint8_t {
+    registered,   ///< the runtime hands it to the driver at start-up
+    relocatable,  ///< the input of a device link, kept in case the linked module does not fit
+    on_demand,    ///< host code may load it, or never
+  };
+  Extent extent;
+  Role role = Role::registered;
+  /// No image holds any code.
+  bool stub = false;
+  std::optional<Version> toolkit;
+  std::vector<Image> images;
+};
+
+enum class BinaryFormat { executable, shared_library, object, static_archive, fatbin, cubin, ptx };
+
+struct DeviceCode {
+  BinaryFormat format = BinaryFormat::executable;
+  /// The host processor; empty for bare device code.
+  std::string machine;
+  std::vector<Module> modules;
+};
+
+/// More than this many images in one file are refused. cuFFT 13 has about 50,000.
+inline constexpr std::size_t most_images_per_file = 1'000'000;
+
+/// How much of a file's start `is_binary` wants to see.
+inline constexpr std::size_t sniff_bytes = 4096;
+bool is_binary(std::string_view head);
+
+/// Reads a file that `is_binary` accepts, in one forward pass. Throws Error if it is truncated or corrupt.
+DeviceCode read_device_code(Reader& reader);
+
+}  // namespace gpuprobe

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <vector>
+
+#include "gpuprobe/binary/device_code.hpp"
+
+namespace gpuprobe {
+
+inline constexpr std::string_view container_magic{"\x50\xED\x55\xBA\x01\x00\x10\x00", 8};
+
+/// Throws if a file has more than `most_images_per_file`.
+void check_image_count(std::size_t images);
+
+/// Finds and reads the fatbin containers in a stream, wherever they lie.
+///
+/// A magic number with nothing valid after it is passed over, since any program may hold those bytes. Only
+/// `check_filled` makes damage an error, for the ranges that are known to hold containers.
+class ContainerSearch {
+ public:
+  /// Sees the bytes between containers. `data` runs `gap_overlap` bytes past `size` where the stream allows,
+  /// so a short pattern that starts within `size` is never split.
+  using GapVisitor = std::function<void(std::uint64_t offset, std::string_view data, std::size_t size)>;
+  static constexpr std::size_t gap_overlap = 32;
+
+  explicit ContainerSearch(Reader& reader, GapVisitor visit_gap = {})
+      : reader_(reader), visit_gap_(std::move(visit_gap)) {}
+
+  /// Reads up to `limit` or the end of the stream.
+  void advance_to(std::uint64_t limit);
+  /// Throws unless containers and zero padding fill `range`.
+  void check_filled(Extent range) const;
+
+  /// In file order. Those built for separate compilation are `relocatable`, the rest `registered`.
+  [[nodiscard]] const std::vector<Module>& modules() const { return modules_; }
+  std::vector<Module> take_modules() { return std::move(modules_); }
+
+ private:
+  void read_container(std::uint64_t limit);
+  bool read_image(Module& module, std::uint64_t end);
+  void skip_padding(std::uint64_t limit);
+
+  Reader& reader_;
+  GapVisitor visit_gap_;
+  std::vector<Module> modules_;
+  /// For each module, where the zeros after it end.
+  std::vector<std::uint64_t> padded_ends_;
+  std::size_t images_ = 0;
+  bool toolkit_known_ = false;
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "gpuprobe/binary/device_code.hpp"
+
+// The driver's rules for choosing an image.
+namespace gpuprobe {
+
+struct LoadConditions {
+  Arch gpu;
+  /// The newest CUDA release that the driver supports; without it, any driver will do.
+  std::optional<Version> driver;
+  bool force_jit = false;
+  bool disable_jit = false;
+};
+
+enum class Fit { native, jit, no_image, ptx_too_new, compression_too_new, jit_disabled };
+
+struct Choice {
+  Fit fit = Fit::no_image;
+  /// The image that is used, or that the driver stumbles over.
+  const Image* image = nullptr;
+};
+
+bool runs_on(const Image& image, Arch gpu);
+Choice choose_image(const Module& module, const LoadConditions& conditions);
+
+struct ChosenModule {
+  const Module* module = nullptr;
+  Choice choice;
+};
+
+/// What becomes of a whole file.
+struct Selection {
+  /// `native`, `jit`, or the reason why nothing loads.
+  Fit fit = Fit::no_image;
+  /// The modules that decide `fit`, stubs included.
+  std::vector<ChosenModule> modules;
+  /// Only on-demand modules decide it.
+  bool on_demand = false;
+  /// The device links that the driver makes again from relocatable modules.
+  std::vector<const Module*> relinked;
+};
+
+bool has_device_code(const DeviceCode& code);
+/// The result points into `code`.
+Selection select_images(const DeviceCode& code, const LoadConditions& conditions);
+
+}  // namespace gpuprobe

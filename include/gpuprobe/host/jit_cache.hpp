@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+#include "gpuprobe/report/machine.hpp"
+#include "gpuprobe/util/environment.hpp"
+#include "gpuprobe/util/file.hpp"
+
+namespace gpuprobe {
+
+/// The cache that a process with this environment, run by this user, would get. Changes nothing.
+JitCache describe_cache(const Environment& environment);
+
+/// Sizes by path within the cache. The path is a hash of what was compiled, so it is the same in every cache.
+using CacheEntries = std::map<std::string, std::uint64_t>;
+CacheEntries cache_entries(const fs::path& directory);
+std::uint64_t total_size(const CacheEntries& entries);
+
+}  // namespace gpuprobe

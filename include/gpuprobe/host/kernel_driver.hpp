@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gpuprobe/report/machine.hpp"
+
+namespace gpuprobe {
+
+/// What /proc, /sys and /dev say about the driver. Nothing here wakes a GPU, so call it before any measurement.
+Driver describe_kernel_driver();
+
+}  // namespace gpuprobe

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/report/fields.hpp"
+#include "gpuprobe/util/text.hpp"
+#include "gpuprobe/util/units.hpp"
+
+namespace gpuprobe {
+
+enum class Severity { info, warning, error };
+constexpr auto names_of(Severity /*tag*/) { return std::array{"info", "warning", "error"}; }
+
+struct Finding {
+  std::string code;
+  Severity severity = Severity::info;
+  std::string subject;
+  std::string summary;
+  Strings evidence;
+  std::string remedy;
+  Strings commands;
+  std::optional<Arch> arch;
+  std::optional<std::string> waived;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("code", self.code, "Stable code; see `gpuprobe explain`.", vocabulary);
+    visit("severity", self.severity, "How much it matters.");
+    visit("subject", self.subject, "The file, GPU, variable or process that it is about.");
+    visit("summary", self.summary, "One sentence.");
+    visit("evidence", self.evidence, "What was observed.");
+    visit("remedy", self.remedy, "What to do.");
+    visit("commands", self.commands, "Shell lines that go with the remedy.");
+    visit("arch", self.arch, "The architecture, for a finding about a file.");
+    visit("waived", self.waived, "ignore or baseline, if the gate leaves it out.", vocabulary);
+  }
+};
+
+enum class FailOn { error, warning, never };
+constexpr auto names_of(FailOn /*tag*/) { return std::array{"error", "warning", "never"}; }
+
+struct Budget {
+  std::string phase;
+  Millis limit{};
+
+  static void fields(auto& self, auto&& visit) {
+    visit("phase", self.phase, "The phase.", vocabulary);
+    visit("limit_ms", self.limit, "The most that it may take.");
+  }
+};
+
+struct Gate {
+  FailOn fail_on = FailOn::error;
+  Strings ignored;
+  std::vector<Budget> budgets;
+  int exit_status = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("fail_on", self.fail_on, "The lowest severity that fails the gate.");
+    visit("ignored", self.ignored, "Codes that never fail it.", vocabulary);
+    visit("budgets", self.budgets, "Limits on phases.");
+    visit("exit_status", self.exit_status, "The status that gpuprobe ended with.");
+  }
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gpuprobe/report/report.hpp"
+
+namespace gpuprobe {
+
+std::string report_to_json(const Report& report);
+
+/// Reads exactly one JSON document. Throws Error with the cause.
+Report report_from_json(std::string_view text);
+
+/// The JSON Schema of what `report_to_json` writes.
+std::string report_schema();
+
+}  // namespace gpuprobe

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gpuprobe/report/file.hpp"
+#include "gpuprobe/report/finding.hpp"
+#include "gpuprobe/report/gpu.hpp"
+#include "gpuprobe/report/machine.hpp"
+#include "gpuprobe/util/environment.hpp"
+
+namespace gpuprobe {
+
+/// The report format. A minor version only adds.
+inline constexpr Version report_format{1, 0};
+
+struct Report {
+  Version schema_version = report_format;
+  std::string command;
+  std::string summary;
+  std::vector<Finding> findings;
+  Gate gate;
+
+  std::string tool_version;
+  std::string created;
+  Millis duration{};
+  Strings arguments;
+  bool redacted = false;
+
+  std::optional<Host> host;
+  Environment environment;
+  Strings misspelt_variables;
+  std::optional<Driver> driver;
+  std::optional<Runtime> runtime;
+  std::optional<JitCache> cache;
+
+  std::vector<Gpu> gpus;
+  std::optional<int> visible_gpus;
+  std::vector<Failure> failures;
+  std::vector<File> files;
+  std::vector<Unreadable> unreadable;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("schema_version", self.schema_version, "Version of this format.");
+    visit("command", self.command, "The command that made the report.", vocabulary);
+    visit("summary", self.summary, "The verdict.");
+    visit("findings", self.findings, "Most severe first.");
+    visit("gate", self.gate, "The gate and its result.");
+    visit("tool_version", self.tool_version, "Version of gpuprobe.", vocabulary);
+    visit("created", self.created, "When it started, in UTC.", vocabulary);
+    visit("duration_ms", self.duration, "How long it took.");
+    visit("arguments", self.arguments, "gpuprobe's command line.");
+    visit("redacted", self.redacted, "Whether personal data is masked.");
+    visit("host", self.host, "The machine.");
+    visit("environment", self.environment, "Variables that affect CUDA.");
+    visit("misspelt_variables", self.misspelt_variables, "Names of set variables that nearly match one of CUDA's.", vocabulary);
+    visit("driver", self.driver, "The driver.");
+    visit("runtime", self.runtime, "The CUDA runtime whose cudaMalloc was timed.");
+    visit("cache", self.cache, "The user's JIT cache.");
+    visit("gpus", self.gpus, "The GPUs that were selected.");
+    visit("visible_gpus", self.visible_gpus, "How many GPUs CUDA lists.");
+    visit("failures", self.failures, "Measurements that could not be made.");
+    visit("files", self.files, "Files with device code, costliest first.");
+    visit("unreadable", self.unreadable, "Input that could not be read.");
+  }
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gpuprobe/util/text.hpp"
+
+// Text from files and users passes through one of these before it reaches an output.
+namespace gpuprobe {
+
+/// Writes each byte that is not part of valid UTF-8 as \xNN.
+std::string valid_utf8(std::string_view text);
+/// One inert line: also spells out control characters, line separators and direction overrides.
+std::string printable(std::string_view text);
+/// For HTML and XML, in elements and in quoted attributes.
+std::string escape_markup(std::string_view text);
+/// One word for a POSIX shell. A leading "~/" stays outside the quotes, so that a masked home still works.
+std::string shell_quote(std::string_view word);
+std::string shell_command(const Strings& words);
+/// Terminal columns that valid UTF-8 takes.
+std::size_t display_width(std::string_view text);
+/// Shortens valid UTF-8 to `width` columns by dropping its front, where paths say least.
+std::string keep_tail(std::string_view text, std::size_t width);
+
+}  // namespace gpuprobe

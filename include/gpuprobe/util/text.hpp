@@ -1,0 +1,42 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gpuprobe {
+
+using Strings = std::vector<std::string>;
+
+std::string_view trim(std::string_view text);
+std::string lower(std::string_view text);
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+/// Splits at any of `separators` and drops empty pieces.
+Strings split(std::string_view text, std::string_view separators);
+std::string join(const Strings& parts, std::string_view separator);
+/// "a", "a and b", "a, b and c"; past `most` items, "a, b and 3 more".
+std::string listing(const Strings& parts, std::size_t most = SIZE_MAX);
+/// "1 module", "29 modules", "2 processes".
+std::string counted(std::uint64_t count, std::string_view noun);
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+/// What follows the last '/' or '!'.
+std::string base_name(std::string_view path);
+
+std::size_t edit_distance(std::string_view first, std::string_view second);
+/// Up to three of `candidates` that `typed` could be a slip for, closest first.
+Strings closest(std::string_view typed, const Strings& candidates);
+
+/// The whole of `text` as an integer.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  Integer value{};
+  const auto [end, problem] = std::from_chars(text.data(), text.data() + text.size(), value, base);
+  return problem == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
+}
+
+}  // namespace gpuprobe

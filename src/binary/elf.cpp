@@ -1,0 +1,206 @@
+#include "gpuprobe/binary/elf.hpp"
+
+#include <elf.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "gpuprobe/binary/cubin.hpp"
+#include "gpuprobe/binary/fatbin.hpp"
+
+namespace gpuprobe {
+namespace {
+
+using namespace std::string_view_literals;
+using Role = Module::Role;
+
+constexpr std::uint64_t most_sections = 1U << 20U;
+
+/// What the bytes between containers say about them. A stream cannot be rewound once the section table has
+/// said where its names are, so the two names that matter are noted as they pass.
+struct Landmarks {
+  /// By file offset.
+  std::map<std::uint64_t, Role> section_names;
+  /// Addresses that the runtime's registration records point to; 0 where only a relocation has the value.
+  std::set<std::uint64_t> registered_addresses;
+
+  void find_section_names(std::uint64_t offset, std::string_view data, std::size_t size) {
+    for (auto at = find_bytes(data, "v_"); at < size; at = find_bytes(data, "v_", at + 1)) {
+      if (data.substr(at).starts_with("v_fatbin\0"sv)) {
+        section_names[offset + at - ".n"sv.size()] = Role::registered;
+      } else if (data.substr(at).starts_with("v_relfatbin\0"sv)) {
+        section_names[offset + at - "__n"sv.size()] = Role::relocatable;
+      }
+    }
+    check_image_count(section_names.size());
+  }
+
+  /// The records are `__fatBinC_Wrapper_t` from the toolkit's fatbinary_section.h.
+  void find_registrations(std::string_view data, std::size_t size) {
+    constexpr std::string_view magic = "\xB1\x43\x62\x46";
+    for (auto at = find_bytes(data, magic); at < size && at + 16 <= data.size(); at = find_bytes(data, magic, at + 1)) {
+      if (const auto version = value_at<std::uint32_t>(data, at + 4); version == 1 || version == 2) {
+        registered_addresses.insert(value_at<std::uint64_t>(data, at + 8));
+      }
+    }
+    check_image_count(registered_addresses.size());
+  }
+};
+
+std::vector<Elf64_Phdr> read_segments(Reader& reader, const Elf64_Ehdr& header) {
+  std::vector<Elf64_Phdr> segments;
+  // Tools that edit a file can move this table to the end. Such files keep their sections, which say more.
+  if (header.e_phoff <= sniff_bytes && header.e_phentsize == sizeof(Elf64_Phdr)) {
+    const std::string_view head = reader.peek(header.e_phoff + header.e_phnum * sizeof(Elf64_Phdr));
+    for (auto at = header.e_phoff; segments.size() < header.e_phnum && at + sizeof(Elf64_Phdr) <= head.size();
+         at += sizeof(Elf64_Phdr)) {
+      segments.push_back(value_at<Elf64_Phdr>(head, at));
+    }
+  }
+  return segments;
+}
+
+std::vector<Elf64_Shdr> read_sections(Reader& reader, const Elf64_Ehdr& header) {
+  if (reader.position() != header.e_shoff) {
+    throw Error("truncated: it ends at byte {}, and its section table is at byte {}", reader.position(), header.e_shoff);
+  }
+  const auto next = [&] { return value_at<Elf64_Shdr>(reader.take(sizeof(Elf64_Shdr), "the section table"), 0); };
+  std::vector sections{next()};
+  const std::uint64_t count = header.e_shnum != 0 ? header.e_shnum : sections.front().sh_size;
+  if (count > most_sections) {
+    throw Error("refused: it has more than {} sections", most_sections);
+  }
+  while (sections.size() < count) {
+    sections.push_back(next());
+  }
+  return sections;
+}
+
+/// The sections that hold containers, with the role that each gives them.
+std::vector<std::pair<Extent, Role>> code_sections(const Elf64_Ehdr& header, const std::vector<Elf64_Shdr>& sections,
+                                                   const Landmarks& landmarks) {
+  const std::size_t names = header.e_shstrndx == SHN_XINDEX ? sections.front().sh_link : header.e_shstrndx;
+  if (names >= sections.size()) {
+    throw Error("corrupt: its section names are in section {} of {}", names, sections.size());
+  }
+  std::vector<std::pair<Extent, Role>> found;
+  for (const Elf64_Shdr& section : sections) {
+    const auto name = landmarks.section_names.find(sections[names].sh_offset + section.sh_name);
+    if (section.sh_type == SHT_PROGBITS && name != landmarks.section_names.end()) {
+      found.push_back({{section.sh_offset, section.sh_size}, name->second});
+    }
+  }
+  constexpr std::size_t most_code_sections = 256;
+  if (found.size() > most_code_sections) {
+    throw Error("refused: it has more than {} device-code sections", most_code_sections);
+  }
+  return found;
+}
+
+void assign_by_section(std::vector<Module>& modules, const std::vector<std::pair<Extent, Role>>& sections) {
+  for (Module& module : modules) {
+    module.role = Role::on_demand;
+    for (const auto& [range, role] : sections) {
+      module.role = module.extent.offset - range.offset < range.size ? role : module.role;
+    }
+  }
+}
+
+void assign_by_registration(std::vector<Module>& modules, const std::vector<Elf64_Phdr>& segments,
+                            const std::set<std::uint64_t>& addresses) {
+  if (addresses.contains(0)) {
+    return;  // the linker left the pointers to the loader, so any module may be registered
+  }
+  for (Module& module : modules) {
+    const bool registered = std::any_of(segments.begin(), segments.end(), [&](const Elf64_Phdr& segment) {
+      const std::uint64_t within = module.extent.offset - segment.p_offset;
+      return segment.p_type == PT_LOAD && within < segment.p_filesz && addresses.contains(segment.p_vaddr + within);
+    });
+    if (!registered && module.role != Role::relocatable) {
+      module.role = Role::on_demand;
+    }
+  }
+}
+
+void check_segments_fit(const std::vector<Elf64_Phdr>& segments, std::uint64_t size) {
+  for (const Elf64_Phdr& segment : segments) {
+    if (segment.p_type == PT_LOAD && segment.p_filesz != 0 && (segment.p_offset > size || segment.p_filesz > size - segment.p_offset)) {
+      throw Error("truncated: it ends at byte {}, inside a loadable segment", size);
+    }
+  }
+}
+
+DeviceCode describe_elf(const Elf64_Ehdr& header, const std::vector<Elf64_Phdr>& segments) {
+  const bool interpreted = std::any_of(segments.begin(), segments.end(),
+                                       [](const Elf64_Phdr& segment) { return segment.p_type == PT_INTERP; });
+  DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? BinaryFormat::executable : BinaryFormat::shared_library};
+  code.format = header.e_type == ET_REL ? BinaryFormat::object : code.format;
+  static const std::map<int, std::string> machines{{EM_X86_64, "x86_64"}, {EM_AARCH64, "aarch64"}, {EM_PPC64, "ppc64le"}};
+  const auto known = machines.find(header.e_machine);
+  code.machine = known != machines.end() ? known->second : fmt::format("machine {}", header.e_machine);
+  return code;
+}
+
+}  // namespace
+
+bool is_host_elf(std::string_view head) {
+  if (!head.starts_with(ELFMAG) || head.size() < sizeof(Elf64_Ehdr)) {
+    return head.starts_with(ELFMAG);
+  }
+  const auto type = value_at<Elf64_Ehdr>(head, 0).e_type;
+  return head[EI_CLASS] == ELFCLASS64 && head[EI_DATA] == ELFDATA2LSB && !is_cubin(head) &&
+         (type == ET_REL || type == ET_EXEC || type == ET_DYN);
+}
+
+std::uint64_t elf_table_end(std::string_view head) {
+  const auto header = value_at<Elf64_Ehdr>(head, 0);
+  return header.e_shoff + std::uint64_t{header.e_shnum} * sizeof(Elf64_Shdr);
+}
+
+DeviceCode read_host_elf(Reader& reader) {
+  if (reader.peek(sizeof(Elf64_Ehdr)).size() < sizeof(Elf64_Ehdr)) {
+    reader.pass(sizeof(Elf64_Ehdr), "the ELF header");
+  }
+  const auto header = value_at<Elf64_Ehdr>(reader.buffered(), 0);
+  const std::vector<Elf64_Phdr> segments = read_segments(reader, header);
+  const bool has_sections = header.e_shoff != 0 && header.e_shentsize == sizeof(Elf64_Shdr);
+
+  Landmarks landmarks;
+  ContainerSearch search(reader, [&](std::uint64_t offset, std::string_view data, std::size_t size) {
+    if (has_sections) {
+      landmarks.find_section_names(offset, data, size);
+    } else {
+      landmarks.find_registrations(data, size);
+    }
+  });
+  std::vector<Elf64_Shdr> sections;
+  if (has_sections) {
+    search.advance_to(header.e_shoff);
+    sections = read_sections(reader, header);
+  }
+  search.advance_to(UINT64_MAX);
+
+  DeviceCode code = describe_elf(header, segments);
+  if (!has_sections) {
+    check_segments_fit(segments, reader.position());
+    code.modules = search.take_modules();
+    assign_by_registration(code.modules, segments, landmarks.registered_addresses);
+    return code;
+  }
+  for (const Elf64_Shdr& section : sections) {
+    if (section.sh_type != SHT_NOBITS && section.sh_type != SHT_NULL && section.sh_size != 0 &&
+        (section.sh_offset > reader.position() || section.sh_size > reader.position() - section.sh_offset)) {
+      throw Error("truncated: it ends at byte {}, inside a section", reader.position());
+    }
+  }
+  const auto holding_code = code_sections(header, sections, landmarks);
+  for (const auto& section : holding_code) {
+    search.check_filled(section.first);
+  }
+  code.modules = search.take_modules();
+  assign_by_section(code.modules, holding_code);
+  return code;
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,209 @@
+#include "gpuprobe/binary/fatbin.hpp"
+
+#include <lz4.h>
+#include <zstd.h>
+
+#include <algorithm>
+
+#include "gpuprobe/binary/cubin.hpp"
+#include "gpuprobe/binary/ptx.hpp"
+#include "gpuprobe/binary/releases.hpp"
+#include "gpuprobe/util/text.hpp"
+#include "gpuprobe/util/units.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// NVIDIA does not publish this layout; docs/formats.md says what each field is known to mean.
+struct EntryHeader {
+  std::uint16_t kind;
+  std::uint16_t layout;
+  std::uint32_t header_size;
+  std::uint64_t stored_size;
+  std::uint32_t compressed_size;
+  std::uint32_t options_at;
+  std::uint16_t minor;
+  std::uint16_t major;
+  std::uint32_t arch;
+  std::uint64_t source_name;
+  std::uint64_t flags;
+  std::uint64_t obfuscation_key;
+  std::uint64_t uncompressed_size;
+};
+static_assert(sizeof(EntryHeader) == 64);
+
+constexpr std::size_t container_header_size = 16;
+constexpr std::uint64_t lz4_flag = 0x2000;
+constexpr std::uint64_t zstd_flag = 0x8000;
+constexpr std::uint64_t specific_flag = 0x100000;
+constexpr std::uint64_t family_flag = 0x200000;
+
+// Images above these sizes hold code, so only smaller ones are opened to see whether they are stubs.
+constexpr std::uint64_t largest_stub_cubin = 16 * KiB;
+constexpr std::uint64_t largest_stub_ptx = 1 * KiB;
+// Until a file's toolkit is known, cubins up to this size are opened to learn it.
+constexpr std::uint64_t largest_opened_cubin = 4 * MiB;
+
+bool is_plausible(const EntryHeader& entry, std::uint64_t room) {
+  return entry.layout >> 8U == 1 && entry.header_size >= sizeof entry && entry.header_size <= 1 * MiB &&
+         entry.header_size <= room && entry.stored_size <= room - entry.header_size &&
+         entry.compressed_size <= entry.stored_size && entry.uncompressed_size < 1024 * GiB && entry.arch <= 999 &&
+         (entry.arch >= 10 || entry.kind > 2);
+}
+
+Image image_of(const EntryHeader& entry) {
+  Image image{.zstd = (entry.flags & zstd_flag) != 0,
+              .arch = {static_cast<int>(entry.arch)},
+              .bytes = entry.uncompressed_size != 0 ? entry.uncompressed_size : entry.stored_size};
+  if ((entry.flags & (specific_flag | family_flag)) != 0) {
+    image.arch.suffix = (entry.flags & specific_flag) != 0 ? 'a' : 'f';
+  }
+  if (entry.kind == 1) {
+    image.kind = Image::Kind::ptx;
+    image.isa = {entry.major, entry.minor};
+  } else if (entry.kind == 2 || entry.kind == 8) {
+    image.kind = entry.kind == 2 ? Image::Kind::cubin : Image::Kind::lto_ir;
+  }
+  return image;
+}
+
+/// Nothing if the payload is obfuscated, damaged or compressed in an unknown way.
+std::optional<std::string> unpack(const EntryHeader& entry, std::string_view stored) {
+  if (entry.obfuscation_key != 0) {
+    return std::nullopt;
+  }
+  if (entry.compressed_size == 0) {
+    return std::string(stored);
+  }
+  std::string data(entry.uncompressed_size, '\0');
+  stored = stored.substr(0, entry.compressed_size);
+  bool whole = false;
+  if ((entry.flags & zstd_flag) != 0) {
+    thread_local const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+    whole = ZSTD_decompressDCtx(context.get(), data.data(), data.size(), stored.data(), stored.size()) == data.size();
+  } else if ((entry.flags & lz4_flag) != 0) {
+    const int size = static_cast<int>(data.size());
+    whole = LZ4_decompress_safe(stored.data(), data.data(), static_cast<int>(stored.size()), size) == size;
+  }
+  return whole ? std::optional(std::move(data)) : std::nullopt;
+}
+
+/// Notes what an image's contents say about its module, and returns whether it may hold code.
+bool look_inside(const Image& image, const std::optional<std::string>& contents, Module& module) {
+  if (!contents || image.kind == Image::Kind::ptx) {
+    return !contents || !read_ptx_header(*contents) || ptx_has_code(*contents);
+  }
+  try {
+    const CubinFacts facts = is_cubin(*contents) ? inspect_cubin(*contents) : CubinFacts{};
+    module.toolkit = facts.toolkit ? facts.toolkit : module.toolkit;
+    module.role = facts.relocatable ? Module::Role::relocatable : module.role;
+    return facts.has_code;
+  } catch (const Error&) {
+    return true;  // what cannot be shown to be a stub is judged as code
+  }
+}
+
+}  // namespace
+
+void check_image_count(std::size_t images) {
+  if (images > most_images_per_file) {
+    throw Error("refused: it has more than {} device-code images", most_images_per_file);
+  }
+}
+
+void ContainerSearch::advance_to(std::uint64_t limit) {
+  while (reader_.position() < limit) {
+    const std::uint64_t room = limit - reader_.position();
+    // Containers mostly lie back to back, so a large read is made only once the buffer has no more of them.
+    const bool adjacent = reader_.peek(2 * gap_overlap).starts_with(container_magic);
+    const bool refill = !adjacent && reader_.buffered().size() < 4 * gap_overlap;
+    const std::string_view data = (refill ? reader_.peek(128 * KiB) : reader_.buffered()).substr(0, room);
+    if (data.empty()) {
+      return;
+    }
+    const bool last = data.size() < 2 * gap_overlap || data.size() == room;
+    const std::size_t found = find_bytes(data, container_magic);
+    const std::size_t gap = std::min(found, last ? data.size() : data.size() - gap_overlap);
+    if (visit_gap_ && gap != 0) {
+      visit_gap_(reader_.position(), data.substr(0, gap + gap_overlap), gap);
+    }
+    reader_.skip(gap);
+    if (gap == found) {
+      read_container(limit);
+    }
+  }
+}
+
+void ContainerSearch::read_container(std::uint64_t limit) {
+  const std::uint64_t start = reader_.position();
+  const std::string_view header = reader_.peek(container_header_size).substr(0, limit - start);
+  const std::uint64_t size = header.size() == container_header_size ? value_at<std::uint64_t>(header, 8) : UINT64_MAX;
+  reader_.skip(container_magic.size());
+  if (size > 1024 * GiB || size > limit - start - container_header_size) {
+    return;
+  }
+  reader_.skip(container_header_size - container_magic.size());
+  Module module{.extent = {start, container_header_size + size}, .stub = true};
+  const std::uint64_t end = start + module.extent.size;
+  while (reader_.position() < end) {
+    if (!read_image(module, end)) {
+      return;
+    }
+  }
+  check_image_count(images_ += module.images.empty() ? 1 : 0);
+  toolkit_known_ = toolkit_known_ || (module.toolkit && !module.stub);
+  modules_.push_back(std::move(module));
+  skip_padding(limit);
+  padded_ends_.push_back(reader_.position());
+}
+
+bool ContainerSearch::read_image(Module& module, std::uint64_t end) {
+  const std::string_view start = reader_.peek(sizeof(EntryHeader));
+  const auto entry = start.size() == sizeof(EntryHeader) ? value_at<EntryHeader>(start, 0) : EntryHeader{};
+  if (!is_plausible(entry, end - reader_.position())) {
+    return false;
+  }
+  check_image_count(++images_);
+  const Image image = module.images.emplace_back(image_of(entry));
+  const bool ptx = image.kind == Image::Kind::ptx;
+  const bool cubin = image.kind == Image::Kind::cubin;
+  const std::string_view options = reader_.take(entry.header_size, "device code").substr(sizeof entry);
+  if (ptx && contains(options, "--compile-only")) {
+    module.role = Module::Role::relocatable;
+  }
+  if (ptx && !module.toolkit) {
+    module.toolkit = release_of_isa(image.isa);
+  }
+  const std::uint64_t size = std::max(image.bytes, entry.stored_size);
+  module.stub = module.stub && (ptx || cubin) && size <= (ptx ? largest_stub_ptx : largest_stub_cubin);
+  if (module.stub || (cubin && !toolkit_known_ && module.images.size() <= 2 && size <= largest_opened_cubin)) {
+    const bool has_code = look_inside(image, unpack(entry, reader_.take(entry.stored_size, "device code")), module);
+    module.stub = module.stub && !has_code;
+  } else {
+    reader_.pass(entry.stored_size, "device code");
+  }
+  return true;
+}
+
+void ContainerSearch::skip_padding(std::uint64_t limit) {
+  for (;;) {
+    const std::string_view data = reader_.peek(256).substr(0, limit - reader_.position());
+    const std::size_t zeros = std::min(data.find_first_not_of('\0'), data.size());
+    if (reader_.skip(zeros) == 0) {
+      return;
+    }
+  }
+}
+
+void ContainerSearch::check_filled(Extent range) const {
+  auto next = std::partition_point(modules_.begin(), modules_.end(),
+                                   [&](const Module& module) { return module.extent.offset < range.offset; });
+  for (std::uint64_t at = range.offset; at - range.offset < range.size; ++next) {
+    if (next == modules_.end() || next->extent.offset != at) {
+      throw Error("truncated or corrupt: the device code at byte {} cannot be read", at);
+    }
+    at = padded_ends_[static_cast<std::size_t>(next - modules_.begin())];
+  }
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,161 @@
+#include "gpuprobe/host/host.hpp"
+
+#include <fmt/format.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+
+#include "gpuprobe/util/file.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// The value on the first line of `file` that starts with `key`, after `separator`.
+std::string keyed_value(const fs::path& file, std::string_view key, char separator) {
+  for (const auto& line : split(read_system_file(file, 64 * KiB).value_or(""), "\n")) {
+    if (const auto at = line.find(separator); at != std::string::npos && trim(line.substr(0, at)) == key) {
+      return replace_all(trim(std::string_view(line).substr(at + 1)), "\"", "");
+    }
+  }
+  return "";
+}
+
+std::optional<std::uint64_t> number_in(const fs::path& file) {
+  return parse_integer<std::uint64_t>(read_system_file(file).value_or(""));
+}
+
+/// This process's cgroup for `controller` and all above it, since each may set a limit.
+std::vector<fs::path> cgroup_directories(const std::string& controller) {
+  std::vector<fs::path> directories;
+  for (const auto& line : split(read_system_file("/proc/self/cgroup").value_or(""), "\n")) {
+    const Strings parts = split(line, ":");
+    const bool unified = line.starts_with("0::");
+    if (unified || (parts.size() > 2 && contains("," + parts[1] + ",", "," + controller + ","))) {
+      directories.push_back(fs::path("/sys/fs/cgroup") / (unified ? "" : controller));
+      for (const auto& name : split(parts.back(), "/")) {
+        directories.push_back(directories.back() / name);
+      }
+    }
+  }
+  return directories;
+}
+
+std::vector<std::size_t> allowed_cpus() {
+  cpu_set_t mask;
+  std::vector<std::size_t> cpus;
+  const bool known = ::sched_getaffinity(0, sizeof mask, &mask) == 0;
+  for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!known || CPU_ISSET(cpu, &mask)) {  // the call fails only on a machine with more CPUs than the mask holds
+      cpus.push_back(cpu);
+    }
+  }
+  return cpus;
+}
+
+int within_quota(std::uint64_t cpus) {
+  for (const auto& directory : cgroup_directories("cpu")) {
+    const Strings unified = split(read_system_file(directory / "cpu.max").value_or(""), " ");
+    const bool has_unified = unified.size() == 2;
+    const auto quota = has_unified ? parse_integer<std::uint64_t>(unified[0]) : number_in(directory / "cpu.cfs_quota_us");
+    const auto period = has_unified ? parse_integer<std::uint64_t>(unified[1]) : number_in(directory / "cpu.cfs_period_us");
+    if (quota && period && *period != 0) {
+      cpus = std::min(cpus, *quota / *period);
+    }
+  }
+  return static_cast<int>(std::max<std::uint64_t>(cpus, 1));
+}
+
+utsname system_names() {
+  utsname names{};
+  ::uname(&names);
+  return names;
+}
+
+}  // namespace
+
+Host describe_host() {
+  const utsname names = system_names();
+  return {.name = names.nodename,
+          .os = keyed_value("/etc/os-release", "PRETTY_NAME", '='),
+          .kernel = fmt::format("{} {}", &names.release[0], &names.machine[0]),
+          .cpu = keyed_value("/proc/cpuinfo", "model name", ':'),
+          .cpu_count = usable_cpus(),
+          .container = container_runtime(),
+          .wsl = contains(lower(read_system_file("/proc/sys/kernel/osrelease").value_or("")), "microsoft")};
+}
+
+Identity current_identity() {
+  Identity identity{.host = system_names().nodename};
+  const auto add = [](Strings& list, const std::optional<std::string>& value) {
+    if (value && !value->empty()) {
+      list.push_back(*value);
+    }
+  };
+  add(identity.homes, get_variable("HOME"));
+  add(identity.users, get_variable("USER"));
+  if (const passwd* account = ::getpwuid(::getuid())) {
+    add(identity.users, account->pw_name);
+    add(identity.homes, account->pw_dir);
+  }
+  add(identity.users, get_variable("LOGNAME"));
+  add(identity.users, get_variable("SUDO_USER"));
+  if (!identity.homes.empty()) {
+    std::error_code ignored;
+    add(identity.homes, fs::canonical(identity.homes.front(), ignored).string());
+  }
+  return identity;
+}
+
+std::optional<std::string> container_runtime() {
+  if (get_variable("KUBERNETES_SERVICE_HOST")) {
+    return "kubernetes";
+  }
+  for (const auto& [marker, name] : {std::pair{"/.dockerenv", "docker"}, std::pair{"/run/.containerenv", "podman"},
+                                     std::pair{"/.singularity.d", "apptainer"}}) {
+    if (path_exists(marker)) {
+      return name;
+    }
+  }
+  const std::string groups = read_system_file("/proc/self/cgroup").value_or("");
+  for (const char* name : {"kubepods", "docker", "lxc"}) {
+    if (contains(groups, fmt::format("/{}/", name))) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
+
+int usable_cpus() { return within_quota(allowed_cpus().size()); }
+
+int usable_cores() {
+  std::set<std::string> cores;
+  for (const std::size_t cpu : allowed_cpus()) {
+    cores.insert(read_system_file(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu))
+                     .value_or(std::to_string(cpu)));
+  }
+  return within_quota(cores.size());
+}
+
+std::optional<std::uint64_t> available_memory() {
+  const auto kibibytes = parse_integer<std::uint64_t>(replace_all(keyed_value("/proc/meminfo", "MemAvailable", ':'), " kB", ""));
+  if (!kibibytes) {
+    return std::nullopt;
+  }
+  std::uint64_t available = *kibibytes * KiB;
+  for (const auto& directory : cgroup_directories("memory")) {
+    // Page cache counts towards a cgroup's use but gives way, so only anonymous memory is taken off.
+    for (const auto& [limit_file, used_key] : {std::pair{"memory.max", "anon"}, std::pair{"memory.limit_in_bytes", "total_rss"}}) {
+      if (const auto limit = number_in(directory / limit_file)) {
+        const auto used = parse_integer<std::uint64_t>(keyed_value(directory / "memory.stat", used_key, ' '));
+        available = std::min(available, *limit - std::min(*limit, used.value_or(0)));
+      }
+    }
+  }
+  return available;
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,98 @@
+#include "gpuprobe/host/jit_cache.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <numeric>
+#include <set>
+
+#include "gpuprobe/host/host.hpp"
+#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/util/error.hpp"
+
+namespace gpuprobe {
+namespace {
+
+struct Mount {
+  std::string point;
+  std::string type;
+};
+
+Mount mount_under(const fs::path& path) {
+  std::error_code ignored;
+  const std::string wanted = fs::weakly_canonical(path, ignored).string() + "/";
+  Mount best;
+  for (const auto& line : split(read_system_file("/proc/self/mounts").value_or(""), "\n")) {
+    const Strings words = split(line, " ");
+    const std::string point = words.size() > 2 ? replace_all(words[1], "\\040", " ") : "?";
+    if ((point == "/" || wanted.starts_with(point + "/")) && point.size() >= best.point.size()) {
+      best = {point, words[2]};
+    }
+  }
+  return best;
+}
+
+std::optional<std::string> write_obstacle(const fs::path& cache) {
+  const auto refusal = [](const fs::path& path, int mode) -> std::optional<std::string> {
+    if (::access(path.c_str(), mode) == 0) {
+      return std::nullopt;
+    }
+    const std::string cause = errno_text();
+    return fmt::format("{}: {}", path.string(), cause);
+  };
+  // The driver locks and updates the index on every look-up, so that one file decides whether anything hits.
+  if (path_exists(cache / "index")) {
+    return refusal(cache / "index", R_OK | W_OK);
+  }
+  fs::path existing = fs::absolute(cache);
+  while (!path_exists(existing) && existing.has_relative_path()) {
+    existing = existing.parent_path();
+  }
+  std::error_code ignored;
+  return fs::is_directory(existing, ignored) ? refusal(existing, W_OK | X_OK) : fmt::format("{}: {}", existing.string(), errno_text(ENOTDIR));
+}
+
+}  // namespace
+
+JitCache describe_cache(const Environment& environment) {
+  JitCache cache{.path = cache_directory(environment),
+                 .disabled = is_switched_on(environment, "CUDA_CACHE_DISABLE"),
+                 .max_bytes = cache_limit(environment)};
+  if (!cache.path) {
+    return cache;
+  }
+  static const std::set<std::string> network_types{"nfs", "nfs4", "cifs", "smb3", "lustre", "gpfs", "beegfs", "ceph", "wekafs",
+                                                   "panfs", "afs", "9p", "fuse.sshfs", "fuse.glusterfs"};
+  const Mount mount = mount_under(*cache.path);
+  cache.used_bytes = total_size(cache_entries(*cache.path));
+  cache.unwritable = write_obstacle(*cache.path);
+  cache.file_system = mount.type.empty() ? std::nullopt : std::optional(mount.type);
+  cache.network = network_types.contains(mount.type);
+  cache.ephemeral = container_runtime() && (mount.point == "/" || mount.type == "tmpfs");
+  return cache;
+}
+
+CacheEntries cache_entries(const fs::path& directory) {
+  // Only the driver's own layout is walked, since CUDA_CACHE_PATH may name a directory with much else in it.
+  constexpr std::string_view digits = "0123456789abcdef";
+  CacheEntries entries;
+  for (const char first : digits) {
+    for (const char second : digits) {
+      const std::string bucket{first, '/', second, '/'};
+      for (const auto& name : list_directory(directory / bucket)) {
+        struct stat status {};
+        if (::stat((directory / bucket / name).c_str(), &status) == 0) {
+          entries[bucket + name] = static_cast<std::uint64_t>(status.st_size);
+        }
+      }
+    }
+  }
+  return entries;
+}
+
+std::uint64_t total_size(const CacheEntries& entries) {
+  return std::accumulate(entries.begin(), entries.end(), std::uint64_t{0},
+                         [](std::uint64_t sum, const auto& entry) { return sum + entry.second; });
+}
+
+}  // namespace gpuprobe

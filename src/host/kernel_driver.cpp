@@ -1,0 +1,56 @@
+#include "gpuprobe/host/kernel_driver.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpuprobe/util/environment.hpp"
+#include "gpuprobe/util/file.hpp"
+
+namespace gpuprobe {
+namespace {
+
+std::optional<std::string> kernel_module_version() {
+  const std::string text = read_system_file("/proc/driver/nvidia/version").value_or("");
+  for (const auto& word : split(text.substr(0, text.find('\n')), " ")) {
+    if (Version::parse(word)) {
+      return word;
+    }
+  }
+  return read_system_file("/sys/module/nvidia/version");
+}
+
+std::optional<Mps> find_mps() {
+  const fs::path directory = get_variable("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
+  struct stat status {};
+  if (::stat((directory / "control").c_str(), &status) != 0 && (errno != EACCES || ::stat(directory.c_str(), &status) != 0)) {
+    return std::nullopt;
+  }
+  return Mps{directory, status.st_uid != 0 && status.st_uid != ::geteuid()};
+}
+
+}  // namespace
+
+Driver describe_kernel_driver() {
+  Driver driver{.kernel_module_version = kernel_module_version(), .mps = find_mps()};
+  const fs::path devices = "/sys/bus/pci/drivers/nvidia";
+  for (const auto& address : list_directory(devices)) {
+    if (read_system_file(devices / address / "power/runtime_status") == "suspended") {
+      driver.suspended_gpus.push_back(address);
+    }
+  }
+  for (const auto& name : list_directory("/dev")) {
+    const bool numbered = name.starts_with("nvidia") && parse_integer<unsigned>(name.substr(6));
+    if (numbered || name == "nvidiactl" || name == "nvidia-uvm" || name == "dxg") {
+      driver.device_nodes.push_back("/dev/" + name);
+      if (::access(driver.device_nodes.back().c_str(), R_OK | W_OK) != 0) {
+        driver.inaccessible_nodes.push_back(driver.device_nodes.back());
+      }
+    }
+  }
+  if (const auto disabled = read_system_file("/sys/module/nvidia_uvm/parameters/uvm_disable_hmm")) {
+    driver.uvm_hmm = *disabled == "N";
+  }
+  return driver;
+}
+
+}  // namespace gpuprobe

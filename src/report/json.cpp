@@ -1,0 +1,30 @@
+#include "gpuprobe/report/json.hpp"
+
+#include "gpuprobe/report/codec.hpp"
+
+namespace gpuprobe {
+
+std::string report_to_json(const Report& report) { return pretty_json(encode(report)); }
+
+Report report_from_json(std::string_view text) {
+  const Json json = parse_json(text);
+  for (const char* key : {"schema_version", "command", "findings"}) {
+    if (!json.contains(key)) {
+      throw Error("not a gpuprobe report: its JSON has no \"{}\"", key);
+    }
+  }
+  Report report;
+  try {
+    decode_member(json["schema_version"], "schema_version", report.schema_version);
+    if (report.schema_version.major != report_format.major) {
+      throw Error("it has report format {}, and this gpuprobe reads {}.x; use a newer gpuprobe",
+                  report.schema_version.str(), report_format.major);
+    }
+    decode(json, report);
+  } catch (const FieldError& error) {
+    throw Error("not a valid report: {} should be {}", error.where, error.expected);
+  }
+  return report;
+}
+
+}  // namespace gpuprobe
