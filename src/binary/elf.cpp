@@ -136,9 +136,7 @@ DeviceCode describe_elf(const Elf64_Ehdr& header, const std::vector<Elf64_Phdr>&
                                        [](const Elf64_Phdr& segment) { return segment.p_type == PT_INTERP; });
   DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? BinaryFormat::executable : BinaryFormat::shared_library};
   code.format = header.e_type == ET_REL ? BinaryFormat::object : code.format;
-  static const std::map<int, std::string> machines{{EM_X86_64, "x86_64"}, {EM_AARCH64, "aarch64"}, {EM_PPC64, "ppc64le"}};
-  const auto known = machines.find(header.e_machine);
-  code.machine = known != machines.end() ? known->second : fmt::format("machine {}", header.e_machine);
+  code.machine = machine_name(header.e_machine);
   return code;
 }
 
@@ -151,6 +149,12 @@ bool is_host_elf(std::string_view head) {
   const auto type = value_at<Elf64_Ehdr>(head, 0).e_type;
   return head[EI_CLASS] == ELFCLASS64 && head[EI_DATA] == ELFDATA2LSB && !is_cubin(head) &&
          (type == ET_REL || type == ET_EXEC || type == ET_DYN);
+}
+
+std::string machine_name(int machine) {
+  static const std::map<int, std::string> machines{{EM_X86_64, "x86_64"}, {EM_AARCH64, "aarch64"}, {EM_PPC64, "ppc64le"}};
+  const auto known = machines.find(machine);
+  return known != machines.end() ? known->second : fmt::format("machine {}", machine);
 }
 
 std::uint64_t elf_table_end(std::string_view head) {

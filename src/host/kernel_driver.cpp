@@ -30,6 +30,18 @@ std::optional<Mps> find_mps() {
 
 }  // namespace
 
+DriverLibrary describe_driver_library(const std::string& path) {
+  std::error_code problem;
+  const fs::path real = fs::canonical(path, problem);
+  DriverLibrary library{.path = problem ? path : real.string()};
+  const std::string suffix = replace_all(base_name(library.path), "libcuda.so.", "");
+  // WSL's libcuda.so.1.1 carries no driver version.
+  if (const auto named = Version::parse(suffix); named && named->major > 100) {
+    library.version = suffix;
+  }
+  return library;
+}
+
 Driver describe_kernel_driver() {
   Driver driver{.kernel_module_version = kernel_module_version(), .mps = find_mps()};
   const fs::path devices = "/sys/bus/pci/drivers/nvidia";

@@ -9,7 +9,7 @@ namespace {
 
 void append_pretty(std::string& out, const OrderedJson& json, std::size_t depth) {
   if (!json.is_structured() || json.empty()) {
-    out += json.dump();
+    out += json.dump(-1, ' ', true);  // ASCII survives shells and editors that guess an encoding
     return;
   }
   const bool one_line = json.is_array() && std::all_of(json.begin(), json.end(), [](const OrderedJson& item) {
@@ -24,7 +24,7 @@ void append_pretty(std::string& out, const OrderedJson& json, std::size_t depth)
       out.append("\n").append(2 * (depth + 1), ' ');
     }
     if (json.is_object()) {
-      out.append(OrderedJson(item.key()).dump()).append(": ");
+      out.append(OrderedJson(item.key()).dump(-1, ' ', true)).append(": ");
     }
     append_pretty(out, item.value(), depth + 1);
   }

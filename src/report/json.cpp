@@ -6,6 +6,8 @@ namespace gpuprobe {
 
 std::string report_to_json(const Report& report) { return pretty_json(encode(report)); }
 
+std::string reformat_json(std::string_view text) { return pretty_json(OrderedJson::parse(text)); }
+
 Report report_from_json(std::string_view text) {
   const Json json = parse_json(text);
   for (const char* key : {"schema_version", "command", "findings"}) {

@@ -9,10 +9,12 @@
 namespace gpuprobe {
 namespace {
 
-template <class Items, class Test>
-auto* first_where(Items& items, Test test) {
-  const auto found = std::find_if(items.begin(), items.end(), test);
-  return found == items.end() ? nullptr : &*found;
+Millis sum_over_modules(const Warm& warm, std::optional<Millis> WarmModule::*time) {
+  Millis total{};
+  for (const WarmModule& module : warm.modules) {
+    total += (module.*time).value_or(Millis{});
+  }
+  return total;
 }
 
 Phase& phase_named(Gpu& gpu, std::string_view name) {
@@ -62,14 +64,55 @@ const Target* find_target(const File& file, std::optional<Arch> arch) {
   return first_where(file.targets, [&](const Target& target) { return target.arch == arch; });
 }
 
+bool is_loaded_as_it_is(const File& file) { return file.named || file.format == "executable" || file.format == "shared_library"; }
+
+std::string lasting_name(const Report& report, const std::string& path) {
+  for (const auto& target : report.inputs) {
+      if (path == target) {
+        return first_where(report.files, [&](const File& file) { return file.path == path; }) != nullptr ? base_name(path) : "the target";
+      }
+      if (path.starts_with(target) && (target.ends_with('/') || path[target.size()] == '/' || path[target.size()] == '!')) {
+        return path.substr(target.size() + (target.ends_with('/') ? 0 : 1));
+      }
+  }
+  return path;
+}
+
+bool is_empty_mig_board(const Board& board) { return board.mig_enabled && board.mig_instances.empty(); }
+
+bool fails_gate(const Finding& finding, const Gate& gate) {
+  const Severity lowest = gate.fail_on == FailOn::warning ? Severity::warning : Severity::error;
+  return gate.fail_on != FailOn::never && !finding.waived && finding.severity >= lowest;
+}
+
+const JitCost* startup_jit(const File& file, std::optional<Arch> arch) {
+  const Target* target = find_target(file, arch);
+  return target != nullptr && target->jit && !target->on_demand && is_loaded_as_it_is(file) ? &*target->jit : nullptr;
+}
+
 Millis total_jit(const Report& report, std::optional<Arch> arch) {
   Millis total{};
   for (const File& file : report.files) {
-    if (const Target* target = find_target(file, arch); target != nullptr && target->jit && !target->on_demand) {
-      total += target->jit->time;
+    if (const JitCost* cost = startup_jit(file, arch)) {
+      total += cost->time;
     }
   }
   return total;
+}
+
+Basis jit_basis(const Report& report, std::optional<Arch> arch) {
+  const auto is_estimate = [&](const File& file) {
+    const JitCost* cost = startup_jit(file, arch);
+    return cost != nullptr && cost->basis == Basis::estimated;
+  };
+  return first_where(report.files, is_estimate) != nullptr ? Basis::estimated : Basis::measured;
+}
+
+std::optional<Version> driver_release(const Report& report) {
+  if (report.scan) {
+    return report.scan->driver;
+  }
+  return report.driver && report.driver->library ? report.driver->library->cuda_version : std::nullopt;
 }
 
 std::optional<std::string> driver_version(const Report& report) {
@@ -80,6 +123,48 @@ std::optional<std::string> driver_version(const Report& report) {
   return library && library->version ? library->version : report.driver->kernel_module_version;
 }
 
+const Gpu* find_gpu(const Report& report, int index) {
+  return first_where(report.gpus, [&](const Gpu& gpu) { return gpu.index == index; });
+}
+
+bool is_selected_by(const Gpu& gpu, std::string_view selector) {
+  constexpr std::size_t prefix_length = 4;
+  if (selector.size() < prefix_length) {
+    return parse_integer<int>(selector) == gpu.index;
+  }
+  const std::string uuid = lower(gpu.uuid);
+  return uuid.starts_with(lower(selector)) || uuid.find(lower(selector)) == prefix_length;
+}
+
 std::string gpu_label(int index) { return fmt::format("GPU {}", index); }
+
+std::string format_uuid(std::string_view bytes, bool mig) {
+  std::string text = mig ? "MIG" : "GPU";
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    const bool new_group = at == 0 || (at >= 4 && at <= 10 && at % 2 == 0);
+    text += fmt::format("{}{:02x}", new_group ? "-" : "", static_cast<unsigned char>(bytes[at]));
+  }
+  return text;
+}
+
+std::string format_pci_address(int domain, int bus, int device) { return fmt::format("{:04x}:{:02x}:{:02x}.0", domain, bus, device); }
+
+const Curve* find_curve(const std::vector<Curve>& curves, Method method, Direction direction) {
+  return first_where(curves, [&](const Curve& curve) { return curve.method == method && curve.direction == direction && !curve.points.empty(); });
+}
+
+Share share_of(const Start& start, std::string_view phase) {
+  const Share* found = first_where(start.shares, [&](const Share& share) { return share.phase == phase; });
+  return found != nullptr ? *found : Share{};
+}
+
+Millis compile_time(const Warm& warm) { return sum_over_modules(warm, &WarmModule::compile); }
+
+Millis load_time(const Warm& warm) { return sum_over_modules(warm, &WarmModule::load); }
+
+std::size_t count_modules(const Warm& warm, WarmModule::State state) {
+  return static_cast<std::size_t>(
+      std::count_if(warm.modules.begin(), warm.modules.end(), [&](const WarmModule& module) { return module.state == state; }));
+}
 
 }  // namespace gpuprobe

@@ -141,6 +141,9 @@ std::string unmask_path(std::string_view path, const Identity& identity) {
 void redact(Report& report, const Identity& identity) {
   std::erase_if(report.environment, [](const auto& variable) { return !is_recorded_variable(variable.first); });
   mask_secret_arguments(report.arguments);
+  if (report.run) {
+    mask_secret_arguments(report.run->command);
+  }
   const std::string host = report.host ? report.host->name : "";
   rewrite_text(report, [&](std::string_view text) { return mask_text(text, identity); }, false);
   if (report.host) {

@@ -116,6 +116,16 @@ std::size_t display_width(std::string_view text) {
   return width;
 }
 
+std::string keep_head(std::string_view text, std::size_t bytes) {
+  if (text.size() <= bytes) {
+    return std::string(text);
+  }
+  while (bytes > 0 && (static_cast<unsigned char>(text[bytes]) & 0xC0U) == 0x80U) {
+    --bytes;
+  }
+  return std::string(text.substr(0, bytes)) + "…";
+}
+
 std::string keep_tail(std::string_view text, std::size_t width) {
   std::size_t left = display_width(text);
   if (left <= width) {

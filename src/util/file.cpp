@@ -124,6 +124,12 @@ Strings list_directory(const fs::path& path) {
   return names;
 }
 
+std::string tidy_path(const std::string& path) {
+  const fs::path tidy = fs::path(path).lexically_normal();
+  std::error_code ignored;
+  return tidy.native() != path && fs::equivalent(tidy, path, ignored) ? tidy.string() : path;
+}
+
 bool path_exists(const fs::path& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 }  // namespace gpuprobe

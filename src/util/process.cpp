@@ -28,12 +28,12 @@ std::vector<char*> null_terminated(Strings& words) {
 
 /// Runs between fork and exec, so it only makes system calls.
 [[noreturn]] void become(const Launch& launch, char** arguments, char** environment, pid_t parent, int errors) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != parent) {
+    ::_exit(1);
+  }
   if (launch.helper) {
     ::setpgid(0, 0);
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (::getppid() != parent) {
-      ::_exit(1);
-    }
   } else if (inherited_ignored_sigchld) {
     std::signal(SIGCHLD, SIG_IGN);
   }

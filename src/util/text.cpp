@@ -81,6 +81,11 @@ std::size_t edit_distance(std::string_view first, std::string_view second) {
   return row.back();
 }
 
+std::string did_you_mean(std::string_view typed, const Strings& candidates) {
+  const Strings near = closest(typed, candidates);
+  return near.empty() ? "" : "did you mean " + join(near, " or ") + "? ";
+}
+
 Strings closest(std::string_view typed, const Strings& candidates) {
   const std::string wanted = lower(typed);
   std::vector<std::pair<std::size_t, std::string>> ranked;

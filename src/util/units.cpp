@@ -1,5 +1,6 @@
 #include "gpuprobe/util/units.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -61,6 +62,10 @@ std::string format_duration(Millis duration) {
 std::string format_bytes(std::uint64_t bytes) { return scaled_bytes(bytes, 1024, {"KiB", "MiB", "GiB", "TiB"}); }
 
 std::string format_decimal_bytes(std::uint64_t bytes) { return scaled_bytes(bytes, 1000, {"kB", "MB", "GB", "TB"}); }
+
+std::string format_rate(double bytes_per_second) {
+  return format_decimal_bytes(static_cast<std::uint64_t>(std::clamp(bytes_per_second, 0.0, 1e18))) + "/s";
+}
 
 std::string format_percent(double share) { return fmt::format("{:.1f}%", share * 100); }
 

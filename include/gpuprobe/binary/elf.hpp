@@ -10,6 +10,9 @@ namespace gpuprobe {
 /// A 64-bit little-endian executable, shared library or object for a host processor, or the start of one.
 bool is_host_elf(std::string_view head);
 
+/// "x86_64" for EM_X86_64.
+std::string machine_name(int machine);
+
 /// Where the section table ends, by the ELF header: a whole file is at least this long.
 std::uint64_t elf_table_end(std::string_view head);
 

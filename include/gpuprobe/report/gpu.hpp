@@ -109,6 +109,7 @@ struct Failure {
   std::optional<int> code;
   std::string detail;
   std::optional<std::string> file;
+  std::vector<Phase> earlier_phases;
 
   static void fields(auto& self, auto&& visit) {
     visit("kind", self.kind, "What went wrong.");
@@ -117,6 +118,7 @@ struct Failure {
     visit("code", self.code, "CUDA's error number.");
     visit("detail", self.detail, "The call and its error, the signal, or the time waited.");
     visit("file", self.file, "The file whose device code was being loaded.");
+    visit("earlier_phases", self.earlier_phases, "What was timed before it, if no GPU was chosen yet.");
   }
 };
 

@@ -12,6 +12,9 @@ std::string report_to_json(const Report& report);
 /// Reads exactly one JSON document. Throws Error with the cause.
 Report report_from_json(std::string_view text);
 
+/// Lays out text that `report_from_json` has accepted as `report_to_json` would, keeping every key.
+std::string reformat_json(std::string_view text);
+
 /// The JSON Schema of what `report_to_json` writes.
 std::string report_schema();
 

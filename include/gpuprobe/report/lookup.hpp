@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,17 @@
 
 // Questions that several parts ask of a report.
 namespace gpuprobe {
+
+/// The first item that passes `test`, or null.
+template <class Items, class Test>
+auto* first_where(Items& items, Test test) {
+  const auto found = std::find_if(items.begin(), items.end(), test);
+  return found == items.end() ? nullptr : &*found;
+}
+
+const Gpu* find_gpu(const Report& report, int index);
+/// Whether `selector` is the GPU's index, or the start of its UUID.
+bool is_selected_by(const Gpu& gpu, std::string_view selector);
 
 const Phase* find_phase(const Gpu& gpu, std::string_view name);
 std::optional<Millis> first_run(const Gpu& gpu, std::string_view phase);
@@ -19,10 +31,47 @@ void mark_skipped(Gpu& gpu, std::string_view phase, const std::string& reason);
 
 const Board* find_board(const Report& report, const Gpu& gpu);
 const Target* find_target(const File& file, std::optional<Arch> arch);
-/// The JIT time of all files on one architecture.
+/// False for link inputs and loose images that were only come across, which no program may ever load.
+bool is_loaded_as_it_is(const File& file);
+/// A path without the scan target that it lies in, whose name tends to change with every build.
+std::string lasting_name(const Report& report, const std::string& path);
+bool is_empty_mig_board(const Board& board);
+bool fails_gate(const Finding& finding, const Gate& gate);
+
+/// A rebuild moves the size of a file's PTX a little without making anything worse.
+inline constexpr double tolerated_ptx_growth = 1.1;
+
+template <Spelled T>
+Strings spelled(const std::vector<T>& values) {
+  Strings texts;
+  for (const T& value : values) {
+    texts.push_back(value.str());
+  }
+  return texts;
+}
+
+/// The file's JIT cost on an architecture, if a program pays it at start-up.
+const JitCost* startup_jit(const File& file, std::optional<Arch> arch);
+/// The sum of those costs.
 Millis total_jit(const Report& report, std::optional<Arch> arch);
+/// Measured only if all of that was.
+Basis jit_basis(const Report& report, std::optional<Arch> arch);
+/// The newest CUDA release that the loaded or assumed driver supports.
+std::optional<Version> driver_release(const Report& report);
 /// The version of the loaded libcuda, or else of the kernel module.
 std::optional<std::string> driver_version(const Report& report);
 std::string gpu_label(int index);
+/// "GPU-" or "MIG-" and the 16 bytes, as nvidia-smi prints them.
+std::string format_uuid(std::string_view bytes, bool mig);
+/// As in sysfs.
+std::string format_pci_address(int domain, int bus, int device);
+
+const Curve* find_curve(const std::vector<Curve>& curves, Method method, Direction direction);
+/// A phase's part of one start; zero if it has none.
+Share share_of(const Start& start, std::string_view phase);
+/// The summed compile and load times of the modules that have them.
+Millis compile_time(const Warm& warm);
+Millis load_time(const Warm& warm);
+std::size_t count_modules(const Warm& warm, WarmModule::State state);
 
 }  // namespace gpuprobe

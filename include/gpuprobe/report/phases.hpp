@@ -29,7 +29,27 @@ inline constexpr const char* first_pinned_allocation = "first_pinned_allocation"
 inline constexpr const char* context_release = "context_release";
 inline constexpr const char* driver_init_one_gpu = "driver_init_one_gpu";
 
+inline constexpr const char* first_kernel = "first_kernel";
+inline constexpr const char* total = "total";
+inline constexpr const char* host_work = "host_work";
+inline constexpr const char* waiting = "waiting";
+inline constexpr const char* library_load = "library_load";
+inline constexpr const char* ptx_jit = "ptx_jit";
+inline constexpr const char* module_load = "module_load";
+inline constexpr const char* runtime_compile = "runtime_compile";
+inline constexpr const char* allocation = "allocation";
+inline constexpr const char* pinned_allocation = "pinned_allocation";
+inline constexpr const char* gpu_work = "gpu_work";
+inline constexpr const char* driver_other = "driver_other";
+
+inline constexpr const char* cached_load = "cached_load";
+inline constexpr const char* first_copy = "first_copy";
+inline constexpr const char* small_copy = "small_copy";
+inline constexpr const char* large_copy = "large_copy";
+
 // Steps that can fail but have no time of their own in a report.
+inline constexpr const char* transfer = "transfer";
+inline constexpr const char* stream_test = "stream_test";
 inline constexpr const char* steady_allocation = "steady_allocation";
 inline constexpr const char* inventory = "inventory";
 

@@ -5,7 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "gpuprobe/report/copy.hpp"
+#include "gpuprobe/report/diff.hpp"
 #include "gpuprobe/report/file.hpp"
+#include "gpuprobe/report/fleet.hpp"
+#include "gpuprobe/report/run.hpp"
+#include "gpuprobe/report/scan.hpp"
+#include "gpuprobe/report/warm.hpp"
+#include "gpuprobe/report/what_if.hpp"
 #include "gpuprobe/report/finding.hpp"
 #include "gpuprobe/report/gpu.hpp"
 #include "gpuprobe/report/machine.hpp"
@@ -28,6 +35,7 @@ struct Report {
   Millis duration{};
   Strings arguments;
   bool redacted = false;
+  std::map<std::string, std::string> labels;
 
   std::optional<Host> host;
   Environment environment;
@@ -39,8 +47,17 @@ struct Report {
   std::vector<Gpu> gpus;
   std::optional<int> visible_gpus;
   std::vector<Failure> failures;
+  Strings inputs;
   std::vector<File> files;
   std::vector<Unreadable> unreadable;
+
+  std::vector<WhatIf> what_if;
+  std::optional<Scan> scan;
+  std::optional<Run> run;
+  std::optional<Warm> warm;
+  std::optional<Copy> copy;
+  std::optional<Diff> diff;
+  std::optional<Fleet> fleet;
 
   static void fields(auto& self, auto&& visit) {
     visit("schema_version", self.schema_version, "Version of this format.");
@@ -53,6 +70,7 @@ struct Report {
     visit("duration_ms", self.duration, "How long it took.");
     visit("arguments", self.arguments, "gpuprobe's command line.");
     visit("redacted", self.redacted, "Whether personal data is masked.");
+    visit("labels", self.labels, "From --label; never redacted.", vocabulary);
     visit("host", self.host, "The machine.");
     visit("environment", self.environment, "Variables that affect CUDA.");
     visit("misspelt_variables", self.misspelt_variables, "Names of set variables that nearly match one of CUDA's.", vocabulary);
@@ -62,8 +80,16 @@ struct Report {
     visit("gpus", self.gpus, "The GPUs that were selected.");
     visit("visible_gpus", self.visible_gpus, "How many GPUs CUDA lists.");
     visit("failures", self.failures, "Measurements that could not be made.");
+    visit("inputs", self.inputs, "The files, directories and images that were searched for device code.");
     visit("files", self.files, "Files with device code, costliest first.");
     visit("unreadable", self.unreadable, "Input that could not be read.");
+    visit("what_if", self.what_if, "From init --what-if, for each GPU model.");
+    visit("scan", self.scan, "From scan.");
+    visit("run", self.run, "From run.");
+    visit("warm", self.warm, "From warm.");
+    visit("copy", self.copy, "From copy.");
+    visit("diff", self.diff, "From diff.");
+    visit("fleet", self.fleet, "From fleet.");
   }
 };
 

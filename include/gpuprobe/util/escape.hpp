@@ -21,5 +21,7 @@ std::string shell_command(const Strings& words);
 std::size_t display_width(std::string_view text);
 /// Shortens valid UTF-8 to `width` columns by dropping its front, where paths say least.
 std::string keep_tail(std::string_view text, std::size_t width);
+/// Shortens valid UTF-8 to about `bytes` by dropping its end.
+std::string keep_head(std::string_view text, std::size_t bytes);
 
 }  // namespace gpuprobe

@@ -53,5 +53,7 @@ std::optional<std::string> read_system_file(const fs::path& path, std::size_t li
 /// The names in a directory, sorted; none if it cannot be read.
 Strings list_directory(const fs::path& path);
 bool path_exists(const fs::path& path);
+/// Without "." and "..", unless links would make that another file.
+std::string tidy_path(const std::string& path);
 
 }  // namespace gpuprobe

@@ -19,7 +19,7 @@ struct Launch {
   EnvironmentChanges environment;
   /// The child's descriptor, and ours that it becomes.
   std::map<int, int> descriptors;
-  /// A helper gets a process group of its own, away from the terminal's signals, and dies with its parent.
+  /// A helper gets a process group of its own, away from the terminal's signals.
   bool helper = true;
 };
 
@@ -37,7 +37,7 @@ struct LaunchError : Error {
   int number;
 };
 
-/// A child process, stopped with its owner. Start it from the main thread: the kernel ties the parent-death
+/// A child process, stopped with its owner and killed with its parent. Start it from the main thread: the kernel ties the parent-death
 /// signal to the thread that forked.
 class Process {
  public:

@@ -30,6 +30,8 @@ std::string base_name(std::string_view path);
 std::size_t edit_distance(std::string_view first, std::string_view second);
 /// Up to three of `candidates` that `typed` could be a slip for, closest first.
 Strings closest(std::string_view typed, const Strings& candidates);
+/// "did you mean a or b? ", or nothing if no candidate is close.
+std::string did_you_mean(std::string_view typed, const Strings& candidates);
 
 /// The whole of `text` as an integer.
 template <class Integer>

@@ -29,6 +29,8 @@ std::string format_duration(Millis duration);
 std::string format_bytes(std::uint64_t bytes);
 /// Decimal units, for PTX, whose compile rate is quoted per MB: "6.4 MB".
 std::string format_decimal_bytes(std::uint64_t bytes);
+/// "55.1 GB/s".
+std::string format_rate(double bytes_per_second);
 /// 0.985 gives "98.5%".
 std::string format_percent(double share);
 

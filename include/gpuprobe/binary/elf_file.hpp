@@ -1,0 +1,47 @@
+#pragma once
+
+#include <elf.h>
+
+#include <optional>
+#include <vector>
+
+#include "gpuprobe/util/file.hpp"
+
+namespace gpuprobe {
+
+struct DynamicInfo {
+  Strings needed;
+  std::optional<std::string> soname;
+  std::optional<std::string> rpath;
+  std::optional<std::string> runpath;
+  bool no_default_paths = false;
+};
+
+/// A 64-bit ELF file on disk, read as the loader sees it. Addresses are those before relocation.
+class ElfFile {
+ public:
+  /// Nothing if the file cannot be opened or is not such a file.
+  static std::optional<ElfFile> open(const fs::path& path);
+
+  [[nodiscard]] int machine() const { return header_.e_machine; }
+  [[nodiscard]] const Elf64_Phdr* segment(std::uint32_t type) const;
+  /// The loader that it asks for; nothing for a static program or a library.
+  [[nodiscard]] std::optional<std::string> interpreter() const;
+  [[nodiscard]] std::optional<std::uint64_t> offset_of(std::uint64_t address) const;
+  /// Up to `size` bytes; none if the file has no such address.
+  [[nodiscard]] std::string read(std::uint64_t address, std::size_t size) const;
+  [[nodiscard]] DynamicInfo dynamic() const;
+  /// The function that holds `address`, from the full symbol table or else the exported ones.
+  [[nodiscard]] std::optional<std::string> function_at(std::uint64_t address) const;
+
+ private:
+  template <class T>
+  std::vector<T> table(std::uint64_t offset, std::uint64_t count) const;
+
+  Fd file_;
+  std::uint64_t size_ = 0;
+  Elf64_Ehdr header_{};
+  std::vector<Elf64_Phdr> segments_;
+};
+
+}  // namespace gpuprobe

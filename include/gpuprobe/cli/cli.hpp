@@ -1,0 +1,8 @@
+#pragma once
+
+namespace gpuprobe {
+
+/// The whole program. Returns its exit status.
+int run_cli(int count, char** arguments);
+
+}  // namespace gpuprobe

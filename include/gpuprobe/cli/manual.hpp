@@ -1,0 +1,38 @@
+#pragma once
+
+#include "gpuprobe/cli/command.hpp"
+
+// Manuals and completions, made from the real commands and options.
+namespace gpuprobe {
+
+struct OptionDescription {
+  /// "--json", or "FILE" for a positional argument.
+  std::string name;
+  /// Empty for a flag.
+  std::string value;
+  std::string help;
+  /// The words that it takes, where they can be listed.
+  Strings choices;
+};
+
+struct CommandDescription {
+  std::string name;
+  std::string summary;
+  std::string usage;
+  Strings examples;
+  std::vector<OptionDescription> options;
+};
+
+using Manual = std::vector<CommandDescription>;
+
+Manual describe_commands(const CLI::App& app);
+
+std::string man_page(const Manual& manual);
+std::string commands_page(const Manual& manual);
+std::string findings_page();
+
+std::string bash_completion(const Manual& manual);
+std::string zsh_completion(const Manual& manual);
+std::string fish_completion(const Manual& manual);
+
+}  // namespace gpuprobe

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "gpuprobe/cli/command.hpp"
+#include "gpuprobe/probe/bench.hpp"
+#include "gpuprobe/scan/targets.hpp"
+
+// Options that several commands have, so that they read and behave alike.
+namespace gpuprobe {
+
+/// An option that takes one value each time it is given.
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type, const std::string& help);
+/// A whole number from 1 to `most`.
+CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int most, const std::string& help);
+/// Throws Error that names the option.
+Millis duration_option(std::string_view option, std::string_view text);
+
+/// --gpu and --timeout.
+class GpuOptions {
+ public:
+  explicit GpuOptions(CLI::App& app);
+  /// Throws Error.
+  [[nodiscard]] ProbeOptions parsed() const;
+
+ private:
+  Strings selectors_;
+  std::string timeout_ = "60s";
+};
+
+/// --deps and --exclude.
+class FileOptions {
+ public:
+  explicit FileOptions(CLI::App& app);
+  [[nodiscard]] SearchOptions parsed() const;
+  /// The device code in files that workers can open, with the libraries of executables among them. What cannot be
+  /// read inside a directory goes into the report; for a path that was named, it throws Error.
+  std::vector<FoundFile> find_local(const Strings& paths, Report& report) const;
+
+ private:
+  bool dependencies_ = false;
+  Strings excludes_;
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gpuprobe/report/report.hpp"
+
+namespace gpuprobe {
+
+/// What changed between two reports of one command. Throws Error for reports that cannot be compared.
+Diff compare_reports(const Report& before, const Report& after);
+
+}  // namespace gpuprobe

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gpuprobe/probe/bench.hpp"
+
+namespace gpuprobe {
+
+/// Times transfers of the given sizes, in rising order, on each GPU.
+void measure_copies(Bench& bench, const std::vector<std::uint64_t>& sizes);
+
+}  // namespace gpuprobe

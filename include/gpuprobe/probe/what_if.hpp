@@ -1,0 +1,11 @@
+#pragma once
+
+#include "gpuprobe/probe/file_jit.hpp"
+
+namespace gpuprobe {
+
+/// Tries each remedy against the baseline on each GPU model, then all that helped together. `compiled` is what
+/// `measure_file_jit` returned for `files`.
+void try_remedies(Bench& bench, const std::vector<FoundFile>& files, const std::map<int, CompiledFiles>& compiled);
+
+}  // namespace gpuprobe

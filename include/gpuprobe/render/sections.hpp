@@ -1,0 +1,27 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include "gpuprobe/render/document.hpp"
+#include "gpuprobe/report/lookup.hpp"
+#include "gpuprobe/report/phases.hpp"
+
+// Each of these adds the sections for one part of a report, if the report has that part.
+namespace gpuprobe {
+
+void add_init_sections(const Report& report, Document& document);
+void add_what_if_sections(const Report& report, Document& document);
+void add_file_sections(const Report& report, Document& document);
+void add_run_sections(const Report& report, Document& document);
+void add_warm_sections(const Report& report, Document& document);
+void add_copy_sections(const Report& report, Document& document);
+void add_diff_sections(const Report& report, Document& document);
+void add_fleet_sections(const Report& report, Document& document);
+
+/// "GPU 0  NVIDIA H200 (sm_90)  driver 580.178.04".
+std::string gpu_heading(const Report& report, const Gpu& gpu);
+std::string duration_or_blank(std::optional<Millis> duration);
+/// Adds the table with at most `most` rows, and says how many more there are. An empty one is left out.
+void add_table(Section& section, Table table, std::size_t most = SIZE_MAX);
+
+}  // namespace gpuprobe

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "gpuprobe/report/comparison.hpp"
+
+namespace gpuprobe {
+
+struct TimeChange {
+  std::string subject;
+  std::string phase;
+  Comparison time;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("subject", self.subject, "The GPU, or the command.");
+    visit("phase", self.phase, "What was timed.", vocabulary);
+    visit("time", self.time, "Before and after.");
+  }
+};
+
+struct FactChange {
+  std::string name;
+  std::optional<std::string> before;
+  std::optional<std::string> after;
+  bool worse = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("name", self.name, "What changed.");
+    visit("before", self.before, "Null if it was absent.");
+    visit("after", self.after, "Null if it is absent.");
+    visit("worse", self.worse, "Whether it is a regression by itself.");
+  }
+};
+
+struct Diff {
+  std::string command;
+  std::string before;
+  std::string after;
+  std::optional<double> threshold_percent;
+  std::vector<TimeChange> times;
+  std::vector<FactChange> setup;
+  std::vector<FactChange> files;
+  std::vector<FactChange> findings;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("command", self.command, "The command that made both reports.", vocabulary);
+    visit("before", self.before, "The earlier report's file.");
+    visit("after", self.after, "The later one's.");
+    visit("threshold_percent", self.threshold_percent, "The value of --fail-on-regression.");
+    visit("times", self.times, "Everything that both reports timed.");
+    visit("setup", self.setup, "Changes in driver, GPUs, variables and machine.");
+    visit("files", self.files, "Changes in files with device code.");
+    visit("findings", self.findings, "Findings that came, went or changed severity.");
+  }
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gpuprobe/scan/allowance.hpp"
+#include "gpuprobe/scan/contents.hpp"
+
+namespace gpuprobe {
+
+struct ExamineOptions {
+  /// Without it, only files that can be loaded where they lie are read.
+  bool open_packages = true;
+  /// "linux/arm64"; without it, an image's only platform or else this machine's.
+  std::optional<std::string> platform;
+};
+
+/// Where a file lies and what is wanted of it.
+struct Examination {
+  const ExamineOptions& options;
+  Allowance& allowance;
+  int depth = 0;
+  /// The same bytes, if they can be read in any order.
+  std::optional<FileRange> range;
+  /// It may be a layer or a manifest, so its digest, its listing or its text is kept.
+  bool image_part = false;
+};
+
+/// Recognises a file by its content and reads it in one pass. A fault becomes an unreadable entry in the result;
+/// only Refusal is thrown.
+Contents examine(Source& source, const Examination& examination);
+
+/// Examines a file, or standard input for "-". Throws nothing.
+Contents examine_path(const std::string& path, const ExamineOptions& options, bool image_part = false);
+Contents examine_stream(Source& stream, const ExamineOptions& options);
+
+}  // namespace gpuprobe

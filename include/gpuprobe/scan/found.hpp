@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gpuprobe/binary/device_code.hpp"
+#include "gpuprobe/report/scan.hpp"
+
+namespace gpuprobe {
+
+/// A file with device code, before it is judged.
+struct FoundFile {
+  std::string path;
+  Strings other_paths;
+  /// Where it can be opened; empty inside a package or an image.
+  std::string local_path;
+  bool named = false;
+  std::optional<Layer> layer;
+  /// The variables of the image that holds it.
+  Environment environment;
+  DeviceCode code;
+};
+
+/// All that was learnt from some input.
+struct Haul {
+  std::vector<FoundFile> files;
+  std::vector<Unreadable> unreadable;
+  std::vector<ContainerImage> images;
+  std::uint64_t files_seen = 0;
+  std::uint64_t files_excluded = 0;
+
+  [[nodiscard]] bool empty() const { return files.empty() && unreadable.empty() && images.empty(); }
+  /// Takes over `other`, with `prefix` before each of its paths.
+  void absorb(Haul other, const std::string& prefix = "");
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "gpuprobe/scan/examine.hpp"
+#include "gpuprobe/scan/manifest.hpp"
+
+namespace gpuprobe {
+
+/// What the final file system of each image in the store holds; nothing if the store is not an image's.
+std::optional<Haul> read_images(BlobStore& store, const ExamineOptions& options);
+
+}  // namespace gpuprobe

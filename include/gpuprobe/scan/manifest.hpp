@@ -1,0 +1,44 @@
+#pragma once
+
+#include "gpuprobe/scan/contents.hpp"
+
+namespace gpuprobe {
+
+/// The files of an image archive or directory. `open` may be called from several threads.
+class BlobStore {
+ public:
+  BlobStore() = default;
+  BlobStore(const BlobStore&) = delete;
+  BlobStore& operator=(const BlobStore&) = delete;
+  virtual ~BlobStore() = default;
+
+  /// Null if there is no such file.
+  virtual std::shared_ptr<const Contents> open(const std::string& path) = 0;
+};
+
+/// Whether an archive's member has a name that images use for their parts, or that of a list of users.
+bool may_be_image_part(std::string_view path);
+
+struct LayerSource {
+  std::string path;
+  Layer layer;
+  /// The SHA-256 that the file must have, if the manifest gives one.
+  std::optional<std::string> digest;
+  /// That of the uncompressed layer. Either one is proof.
+  std::optional<std::string> diff_id;
+};
+
+struct ImageManifest {
+  /// Tells several images in one archive apart.
+  std::string name;
+  std::optional<std::string> platform;
+  std::optional<std::string> user;
+  Environment environment;
+  std::vector<LayerSource> layers;
+};
+
+/// The images in an OCI layout, in what `docker save` writes or in a skopeo directory, each for one platform.
+/// Nothing if the store is none of these. Throws Error.
+std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store, const std::optional<std::string>& platform);
+
+}  // namespace gpuprobe

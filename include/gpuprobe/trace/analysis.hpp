@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gpuprobe/report/report.hpp"
+#include "gpuprobe/trace/jit_source.hpp"
+#include "gpuprobe/trace/recording.hpp"
+
+namespace gpuprobe {
+
+/// Turns a recording into a start, and adds to `report` the GPUs, files and variables that it met.
+Start analyse_recording(const Recording& recording, LoadedCode& code, Report& report);
+
+}  // namespace gpuprobe

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "gpuprobe/report/run.hpp"
+#include "gpuprobe/trace/process_poll.hpp"
+
+namespace gpuprobe {
+
+/// Sorts the stack samples that fall outside traced calls by what was running.
+class HostTime {
+ public:
+  void add_sample(const TraceEvent& sample, const Frames& frames, const Programs& programs);
+
+  /// The time before `until`, by object; the objects with most come first.
+  [[nodiscard]] std::vector<HostObject> objects(Millis until, const std::vector<PollInterval>& polls) const;
+  /// Samples that show something other than host work.
+  [[nodiscard]] const std::vector<Span>& sampled_spans() const { return spans_; }
+  /// Those in a compiler library whose calls were not seen, each with the compiler's name.
+  [[nodiscard]] const std::vector<std::pair<std::string, Span>>& compiler_samples() const { return compiling_; }
+  [[nodiscard]] bool saw_driver_at_work() const { return driver_samples_ > 1; }
+
+ private:
+  struct ObjectSample {
+    Millis at;
+    Millis cpu;
+    const ObjectFile* object;
+  };
+  std::vector<ObjectSample> samples_;
+  std::vector<Span> spans_;
+  std::vector<std::pair<std::string, Span>> compiling_;
+  int driver_samples_ = 0;
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "gpuprobe/binary/selection.hpp"
+#include "gpuprobe/scan/found.hpp"
+#include "gpuprobe/trace/programs.hpp"
+
+namespace gpuprobe {
+
+/// The device code in the files that traced programs loaded. Each file is read once, and only when asked about.
+class LoadedCode {
+ public:
+  /// Those of a program's objects whose overall fit is one of `fits`.
+  std::vector<const FoundFile*> files_of(const Program& program, const LoadConditions& conditions, std::initializer_list<Fit> fits);
+  /// Null if it has no device code.
+  const FoundFile* file_at(const std::string& path);
+
+ private:
+  std::map<std::string, std::optional<FoundFile>> files_;
+};
+
+/// Whose PTX one call into the driver's compiler worked on.
+struct JitSource {
+  std::optional<std::string> file;
+  /// Where `file` could not be told. Both are empty for PTX that is in no loaded file.
+  Strings candidates;
+};
+
+/// `outer` is the traced call that the compiler ran inside, if there is one.
+JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer, const Program& program, const LoadConditions& conditions, LoadedCode& code);
+
+}  // namespace gpuprobe

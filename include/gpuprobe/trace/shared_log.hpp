@@ -1,0 +1,68 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "gpuprobe/tracer/hooks.hpp"
+#include "gpuprobe/tracer/log_format.hpp"
+#include "gpuprobe/util/environment.hpp"
+#include "gpuprobe/util/temp_dir.hpp"
+
+namespace gpuprobe {
+
+/// A copy of one record. A traced program can overwrite the log, so nothing in it is trusted as a size or index.
+struct TraceEvent {
+  tracer::Note note = tracer::Note::none;
+  /// Set for calls and contexts.
+  const tracer::Hook* hook = nullptr;
+  int pid = 0;
+  int tid = 0;
+  /// Since the command was started.
+  Millis start{};
+  std::optional<Millis> end;
+  int result = 0;
+  std::array<std::uint64_t, 6> values{};
+  tracer::Registers registers{};
+  /// These point into the log.
+  std::string_view text;
+  std::string_view stack;
+
+  [[nodiscard]] bool is(tracer::Role role) const { return hook != nullptr && hook->role == role; }
+};
+
+/// The tracer library and an empty log, where a command's processes can reach them.
+class SharedLog {
+ public:
+  /// Throws Error if there is no place from which a library can be loaded.
+  SharedLog(TempDir& scratch, bool sampling);
+  ~SharedLog();
+  SharedLog(const SharedLog&) = delete;
+  SharedLog& operator=(const SharedLog&) = delete;
+
+  [[nodiscard]] EnvironmentChanges environment() const;
+  [[nodiscard]] const std::string& tracer_path() const { return tracer_path_; }
+
+  /// Makes this moment time zero.
+  void start_clock() { origin_ = Clock::now(); }
+  [[nodiscard]] Millis now() const { return Clock::now() - origin_; }
+
+  [[nodiscard]] std::size_t size() const;
+  /// Its note is `none` if it has not been written yet.
+  [[nodiscard]] TraceEvent at(std::size_t index) const;
+  [[nodiscard]] bool kernel_finished() const { return log_->kernel_finished; }
+  [[nodiscard]] bool overflowed() const { return log_->overflowed; }
+
+ private:
+  Fd tracer_file_;
+  Fd log_file_;
+  std::string tracer_path_;
+  std::string log_path_;
+  tracer::Log* log_ = nullptr;
+  Clock::time_point origin_;
+};
+
+/// The name in the tracer's /proc/PID/maps line.
+inline constexpr const char* tracer_name = "gpuprobe-tracer";
+
+}  // namespace gpuprobe

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+// The memory that traced processes share with gpuprobe. It outlives SIGKILL, and needs no lock and no descriptor.
+namespace gpuprobe::tracer {
+
+inline constexpr const char* log_variable = "GPUPROBE_TRACE_LOG";
+
+enum class Note : std::uint32_t {
+  /// Reserved, and not yet written.
+  none,
+  /// A program began. text: its executable. values: see ProcessValue.
+  process,
+  exit,
+  /// text: its path. values[0]: its load address.
+  object,
+  /// The loader is at work.
+  loading,
+  /// A hooked function. values: its first arguments.
+  call,
+  /// A call that made a context. text: a Device. values[0]: whether the context did work.
+  context,
+  /// A thread used values[0] ns of CPU time.
+  sample,
+  /// The driver read a variable. text: NAME=value, or NAME if it is not set.
+  variable,
+  /// The driver opened an entry of its JIT cache. text: its path. values[0]: whether for writing.
+  cache_entry,
+};
+
+enum ProcessValue : std::size_t { forked_from, launch_count };
+/// For a launch, this value is the number of earlier launches of that kernel.
+inline constexpr std::size_t launch_ordinal = 5;
+
+/// Bytes in the log's data area.
+struct Blob {
+  std::uint32_t offset;
+  std::uint32_t size;
+};
+
+/// Enough to unwind a stack, with a copy of it that starts at `sp`.
+struct Registers {
+  std::uint64_t pc;
+  std::uint64_t sp;
+  std::uint64_t fp;
+  std::uint64_t lr;
+};
+
+/// Times are nanoseconds of CLOCK_MONOTONIC. Aligned, so that processes do not share a counter's cache line.
+struct alignas(64) Record {
+  /// Written last.
+  std::atomic<Note> note;
+  std::uint32_t hook;
+  std::int32_t pid;
+  std::int32_t tid;
+  std::uint64_t start;
+  /// 0 while a call runs.
+  std::atomic<std::uint64_t> end;
+  std::atomic<std::int64_t> result;
+  std::array<std::atomic<std::uint64_t>, 6> values;
+  Registers registers;
+  Blob text;
+  Blob stack;
+};
+
+struct Device {
+  std::array<char, 16> uuid;
+  std::array<char, 96> name;
+  /// Its number in that process, capability, PCI address, and the driver's CUDA version.
+  int ordinal, major, minor, domain, bus, slot, driver;
+};
+
+inline constexpr std::uint32_t log_magic = 0x47505431;
+inline constexpr std::size_t record_capacity = 1U << 18U;
+inline constexpr std::size_t data_capacity = 96U << 20U;
+
+/// Pages are taken only as they are written.
+struct Log {
+  std::uint32_t magic;
+  bool sampling;
+  /// Set once a wait for the GPU has followed a launch. Sampling then stops.
+  std::atomic<bool> kernel_finished;
+  std::atomic<bool> overflowed;
+  alignas(64) std::atomic<std::uint64_t> records_used;
+  std::atomic<std::uint64_t> data_used;
+  std::array<Record, record_capacity> records;
+  std::array<char, data_capacity> data;
+};
+
+}  // namespace gpuprobe::tracer

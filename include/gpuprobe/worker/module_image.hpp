@@ -1,0 +1,20 @@
+#pragma once
+
+#include "gpuprobe/worker/cuda.hpp"
+
+namespace gpuprobe {
+
+/// Device code copied out of a file, so that none of the file's host code has to run.
+class ModuleImage {
+ public:
+  /// Throws TaskFailed if the file cannot be read.
+  explicit ModuleImage(const ModuleSource& source);
+
+  /// The image must outlive the module.
+  [[nodiscard]] Owned<CUmodule> load(const Cuda& cuda) const;
+
+ private:
+  Strings parts_;
+};
+
+}  // namespace gpuprobe

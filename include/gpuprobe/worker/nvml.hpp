@@ -1,0 +1,32 @@
+#pragma once
+
+#include "gpuprobe/report/copy.hpp"
+#include "gpuprobe/report/machine.hpp"
+#include "gpuprobe/worker/library.hpp"
+
+namespace gpuprobe {
+
+/// The few NVML queries that gpuprobe makes. A fact that NVML does not give is left unknown.
+class Nvml {
+ public:
+  /// Throws Unavailable.
+  Nvml();
+  ~Nvml();
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+
+  [[nodiscard]] std::vector<Board> boards() const;
+  [[nodiscard]] std::optional<PcieLink> link_of(const std::string& pci_bus_id) const;
+
+ private:
+  template <class... Args>
+  int call(const char* name, Args... arguments) const;
+  [[nodiscard]] std::optional<unsigned> number(const char* query, void* device) const;
+  [[nodiscard]] std::string text(const char* query, void* device) const;
+  [[nodiscard]] Board describe_board(void* device) const;
+  void add_mig_instances(void* device, Board& board) const;
+
+  Library library_{"libnvidia-ml.so.1"};
+};
+
+}  // namespace gpuprobe

@@ -1,0 +1,66 @@
+#include "gpuprobe/trace/run.hpp"
+
+#include <csignal>
+
+#include "gpuprobe/cli/options.hpp"
+#include "gpuprobe/cli/reporting.hpp"
+#include "gpuprobe/probe/context_size.hpp"
+
+namespace gpuprobe {
+namespace {
+
+Until parse_until(const std::string& text) {
+  if (text == "first-kernel" || text == "first_kernel") {
+    return {.first_kernel = true};
+  }
+  try {
+    return {.time = parse_duration(text)};
+  } catch (const Error&) {
+    return {.pattern = text};
+  }
+}
+
+class RunCommand : public Command {
+ public:
+  explicit RunCommand(CLI::App& app) : reporting_(app) {
+    describe_command(app, "Run a program unchanged, and explain where its start-up went",
+                     {"run -- python app.py", "run --cold --repeat 2 -- ./app", "run --until 'Listening on' --trace start.json -- ./server", "run -- mpirun -n 4 ./solver"});
+    app.positionals_at_end();
+    app.add_option("COMMAND", options_.command, "The program and its arguments, after --")->type_name("")->required();
+    app.add_flag("--cold", options_.cold, "Give it empty private caches: the driver's, CuPy's, Triton's and others");
+    add_count(app, "--repeat", options_.repeat, 1000, "Start it this often, to set the first start against later ones");
+    app.add_option("--until", until_, "Stop it at first-kernel, after a DURATION, or when its output matches a REGEX")->type_name("WHEN");
+    app.add_flag("--no-sampling", unsampled_, "Do not sample host time, which uses SIGURG");
+  }
+
+  int run(const Strings& command_line) override {
+    // CLI11 reads "[a,b]" as a list, so the words are taken as they were typed.
+    if (const auto dashes = std::find(command_line.begin(), command_line.end(), "--"); command_line.end() - dashes > 1 && dashes[1] == options_.command.front()) {
+      options_.command.assign(dashes + 1, command_line.end());
+    }
+    Report report = reporting_.begin(command_line, options_.command);
+    options_.until = until_.empty() ? Until() : parse_until(until_);
+    options_.sampling = !unsampled_;
+    describe_machine(report);
+    trace_command(report, options_);
+    estimate_context_sizes(report);
+    const int status = reporting_.finish(report, nullptr, STDERR_FILENO);
+    // A shell stops a loop only if its child died of the interrupt.
+    if (report.run && report.run->starts.back().signal == SIGINT) {
+      throw Interrupted(SIGINT);
+    }
+    return status;
+  }
+
+ private:
+  Reporting reporting_;
+  RunOptions options_;
+  std::string until_;
+  bool unsampled_ = false;
+};
+
+}  // namespace
+
+CommandPointer make_run(CLI::App& app) { return std::make_unique<RunCommand>(app); }
+
+}  // namespace gpuprobe

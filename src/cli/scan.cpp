@@ -1,0 +1,97 @@
+#include "gpuprobe/binary/input.hpp"
+#include "gpuprobe/cli/options.hpp"
+#include "gpuprobe/cli/reporting.hpp"
+#include "gpuprobe/report/load.hpp"
+#include "gpuprobe/report/lookup.hpp"
+#include "gpuprobe/scan/estimate.hpp"
+#include "gpuprobe/scan/gpu_names.hpp"
+#include "gpuprobe/scan/judge.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// No GPU, no driver and no temporary directory are all ordinary here.
+void use_local_gpus(Scan& scan) {
+  Report local;
+  try {
+    Bench(local, {.timeout = Seconds(30)}).discover();
+  } catch (const Error&) {
+    return;
+  }
+  std::set<Arch> archs;
+  for (const Gpu& gpu : local.gpus) {
+    archs.insert(gpu.arch.value_or(Arch{}));
+  }
+  scan.archs.assign(archs.begin(), archs.end());
+  scan.local_gpus = !archs.empty();
+  scan.driver = scan.driver || archs.empty() ? scan.driver : driver_release(local);
+}
+
+class ScanCommand : public Command {
+ public:
+  explicit ScanCommand(CLI::App& app) : files_(app), reporting_(app) {
+    describe_command(app, "Say whether binaries, packages and images run natively, JIT or fail on a GPU; needs no GPU",
+                     {"scan ./app --deps --arch A100", "scan .venv --arch 'T4,A100,RTX 4090' --driver 535", "scan myimage:latest --arch H100 --junit scan.xml",
+                      "scan - --arch sm_90 --baseline known.json < image.tar"});
+    app.add_option("TARGET", targets_, "Files, directories, packages, image archives or image names; - for stdin")->type_name("")->required();
+    add_repeatable(app, "--arch", archs_, "GPU", "Models or compute capabilities, such as A100 or 8.0 (default this machine's)");
+    app.add_option("--driver", driver_, "Also check against this driver, such as 535")->type_name("VERSION");
+    app.add_option("--platform", platform_, "Which of a multi-platform image to read, such as linux/arm64")->type_name("OS/ARCH");
+    app.add_option("--calibration", calibration_, "Take the JIT rate from this report of `init FILE`")->type_name("REPORT");
+    app.add_option("--baseline", baseline_, "Fail only on what is new or worse than in this report")->type_name("REPORT")->group("Gate");
+  }
+
+  int run(const Strings& command_line) override {
+    Report report = reporting_.begin(command_line, targets_);
+    Scan scan = parse_settings();
+    std::optional<Report> baseline;
+    if (!baseline_.empty()) {
+      reporting_.redact_input(baseline.emplace(load_report(baseline_)));
+    }
+    if (scan.archs.empty()) {
+      use_local_gpus(scan);
+    }
+    SearchOptions options = files_.parsed();
+    options.examine.platform = platform_.empty() ? std::nullopt : std::optional(platform_);
+    Haul haul = search_targets(targets_, options);
+    for (const FoundFile& found : haul.files) {
+      std::vector<LoadConditions> conditions;
+      for (const Arch arch : scan.archs) {
+        conditions.push_back(load_conditions(arch, scan.driver, found.environment));
+      }
+      report.files.push_back(judge_file(found, conditions, scan.calibration));
+    }
+    std::transform(targets_.begin(), targets_.end(), std::back_inserter(report.inputs), input_name);
+    scan.files_seen = haul.files_seen;
+    scan.files_excluded = haul.files_excluded;
+    scan.images = std::move(haul.images);
+    report.unreadable = std::move(haul.unreadable);
+    report.scan = std::move(scan);
+    return reporting_.finish(report, baseline ? &*baseline : nullptr);
+  }
+
+ private:
+  [[nodiscard]] Scan parse_settings() const {
+    Scan scan{.archs = archs_.empty() ? std::vector<Arch>() : parse_architectures(join(archs_, ",")),
+              .driver = driver_.empty() ? std::nullopt : std::optional(parse_driver(driver_))};
+    if (!calibration_.empty()) {
+      scan.calibration = calibrated_rate(load_report(calibration_));
+    }
+    return scan;
+  }
+
+  FileOptions files_;
+  Reporting reporting_;
+  Strings targets_;
+  Strings archs_;
+  std::string driver_;
+  std::string platform_;
+  std::string calibration_;
+  std::string baseline_;
+};
+
+}  // namespace
+
+CommandPointer make_scan(CLI::App& app) { return std::make_unique<ScanCommand>(app); }
+
+}  // namespace gpuprobe

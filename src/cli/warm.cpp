@@ -1,0 +1,84 @@
+#include "gpuprobe/probe/warm.hpp"
+
+#include "gpuprobe/cli/options.hpp"
+#include "gpuprobe/cli/reporting.hpp"
+#include "gpuprobe/host/host.hpp"
+#include "gpuprobe/report/load.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// A path stands for itself, unless it is a report of `run`: then for the files whose PTX that program compiled.
+Strings files_meant_by(const std::string& path) {
+  std::error_code ignored;
+  if (path != "-" && (!fs::is_regular_file(path, ignored) || examine_path(path, {.open_packages = false}).kind == Contents::Kind::binary)) {
+    return {path};
+  }
+  Report report;
+  try {
+    report = load_report(path);
+  } catch (const Error&) {
+    if (path == "-" || contains(path, ".json")) {
+      throw;
+    }
+    return {path};
+  }
+  if (!report.run) {
+    throw Error("{} is a report of {}; warm takes binaries, directories, or a report of `gpuprobe run`", path, report.command);
+  }
+  Strings paths;
+  for (const File& file : report.files) {
+    paths.push_back(report.redacted ? unmask_path(file.path, current_identity()) : file.path);
+  }
+  return paths;
+}
+
+class WarmCommand : public Command {
+ public:
+  explicit WarmCommand(CLI::App& app) : gpus_(app), files_(app), reporting_(app) {
+    describe_command(app, "Compile binaries' PTX into the JIT cache once, on all cores",
+                     {"warm ./app", "warm /opt/app/lib --cache /var/cache/cuda --shared", "warm run-report.json", "warm ./app --check"});
+    app.add_option("PATH", paths_, "Executables, libraries, directories, or a report of `run`; none is run")->type_name("")->required();
+    app.add_option("--cache", cache_, "The cache to use (default the one that this user's programs use)")->type_name("DIR");
+    add_count(app, "-j,--jobs", jobs_, 1024, "Processes that compile at once (default what cores and memory allow)");
+    auto* check = app.add_flag("--check", check_, "Only verify; exit status 1 if anything is not in the cache");
+    auto* dry_run = app.add_flag("--dry-run", dry_run_, "Only show what would be compiled")->excludes(check);
+    app.add_flag("--shared", shared_, "Let other users hit the cache")->excludes(check, dry_run);
+  }
+
+  int run(const Strings& command_line) override {
+    Report report = reporting_.begin(command_line, paths_);
+    Strings paths;
+    for (const auto& path : paths_) {
+      const Strings meant = files_meant_by(path);
+      paths.insert(paths.end(), meant.begin(), meant.end());
+    }
+    const std::vector<FoundFile> files = files_.find_local(paths, report);
+    describe_machine(report);
+    {
+      Bench bench(report, gpus_.parsed());
+      warm_cache(bench, files, {.mode = check_ ? Warm::Mode::check : (dry_run_ ? Warm::Mode::dry_run : Warm::Mode::fill),
+                                .cache = cache_.empty() ? std::nullopt : std::optional(cache_),
+                                .jobs = jobs_ != 0 ? std::optional(jobs_) : std::nullopt,
+                                .shared = shared_});
+    }
+    return reporting_.finish(report);
+  }
+
+ private:
+  GpuOptions gpus_;
+  FileOptions files_;
+  Reporting reporting_;
+  Strings paths_;
+  std::string cache_;
+  int jobs_ = 0;
+  bool check_ = false;
+  bool dry_run_ = false;
+  bool shared_ = false;
+};
+
+}  // namespace
+
+CommandPointer make_warm(CLI::App& app) { return std::make_unique<WarmCommand>(app); }
+
+}  // namespace gpuprobe

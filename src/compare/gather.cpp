@@ -1,0 +1,89 @@
+#include "gpuprobe/compare/gather.hpp"
+
+#include <mutex>
+
+#include "gpuprobe/binary/input.hpp"
+#include "gpuprobe/report/load.hpp"
+#include "gpuprobe/scan/walk.hpp"
+#include "gpuprobe/util/parallel.hpp"
+
+namespace gpuprobe {
+namespace {
+
+class Gatherer {
+ public:
+  explicit Gatherer(const std::function<void(Report&, const std::string&)>& take) : take_(take) {}
+
+  /// A directory may hold logs and other outputs beside its reports, so only a `named` file must have one.
+  void read_file(const std::string& path, bool named) {
+    Strings batch;
+    std::size_t count = 0;
+    try {
+      Input input(path);
+      ReportStream stream(input.source());
+      std::size_t bytes = 0;
+      while (auto text = stream.next()) {
+        bytes += batch.emplace_back(std::move(*text)).size();
+        if (bytes > 4 * MiB) {
+          parse_batch(batch, input_name(path), count);
+          bytes = 0;
+        }
+      }
+      if (count + batch.size() == 0 && (named || contains(base_name(path), ".json"))) {
+        throw Error("{}", stream.absence());
+      }
+    } catch (const Error& error) {
+      skip(input_name(path), error);
+    }
+    parse_batch(batch, input_name(path), count);
+  }
+
+  std::vector<Unreadable> skipped() { return std::move(skipped_); }
+
+ private:
+  void parse_batch(Strings& batch, const std::string& name, std::size_t& count) {
+    parallel_for(batch.size(), [&](std::size_t at) {
+      const std::string source = count + batch.size() > 1 ? fmt::format("{}, report {}", name, count + at + 1) : name;
+      try {
+        Report report = parse_report(batch[at]);
+        const std::lock_guard lock(mutex_);
+        take_(report, source);
+      } catch (const Error& error) {
+        skip(source, error);
+      }
+    });
+    count += batch.size();
+    batch.clear();
+  }
+
+  void skip(const std::string& source, const Error& error) {
+    const std::lock_guard lock(mutex_);
+    skipped_.push_back({source, error.what()});
+  }
+
+  const std::function<void(Report&, const std::string&)>& take_;
+  std::mutex mutex_;
+  std::vector<Unreadable> skipped_;
+};
+
+}  // namespace
+
+std::vector<Unreadable> gather_reports(const Strings& paths, const std::function<void(Report&, const std::string&)>& take) {
+  const auto never = [](const std::string& /*path*/) { return false; };
+  Walk walk(never, never);
+  Gatherer gatherer(take);
+  for (const auto& path : paths) {
+    if (std::error_code ignored; path == "-") {
+      gatherer.read_file(path, true);
+    } else {
+      fs::is_directory(path, ignored) ? walk.add_directory(path) : walk.add_file(path, true);
+    }
+  }
+  parallel_for(walk.files().size(), [&](std::size_t at) { gatherer.read_file(walk.files()[at].paths.front(), walk.files()[at].named); });
+  std::vector<Unreadable> skipped = gatherer.skipped();
+  skipped.insert(skipped.end(), walk.faults().unreadable.begin(), walk.faults().unreadable.end());
+  std::sort(skipped.begin(), skipped.end(), [](const Unreadable& a, const Unreadable& b) { return a.path < b.path; });
+  return skipped;
+}
+
+}  // namespace gpuprobe

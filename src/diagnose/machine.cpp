@@ -1,0 +1,81 @@
+#include "gpuprobe/diagnose/rules.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// A healthy cuInit takes 0.1 s for one GPU and 0.4 s for eight; without persistence, several seconds.
+constexpr Millis slow_init = Seconds(1);
+
+void add_init_findings(const Report& report, const Driver& driver, Findings& findings) {
+  Strings without_persistence;
+  for (const Board& board : driver.boards) {
+    if (board.persistence == false) {
+      without_persistence.push_back(board.pci_bus_id);
+    }
+  }
+  const Gpu* timed = first_where(report.gpus, [](const Gpu& gpu) { return typical_run(gpu, phase::driver_init).has_value(); });
+  if (timed == nullptr) {
+    return;
+  }
+  const Millis init = typical_run(*timed, phase::driver_init).value_or(Millis{});
+  const std::string init_evidence = fmt::format("Driver init takes {}.", format_duration(init));
+  const auto alone = typical_run(*timed, phase::driver_init_one_gpu);
+  const bool many = alone && init > 1.25 * *alone + Millis(20);
+  if (many) {
+    findings.push_back(make_finding("many-gpus", "driver", fmt::format("driver init pays for all {} visible GPUs", report.visible_gpus.value_or(0)),
+                                    {init_evidence, fmt::format("With one GPU visible it takes {}.", format_duration(*alone))}));
+  }
+  if (!without_persistence.empty()) {
+    findings.push_back(make_finding("persistence-off", "driver", "persistence mode is off for " + counted(without_persistence.size(), "GPU"),
+                                    {init_evidence, fmt::format("It is off for {}.", listing(without_persistence, 4))}));
+    findings.back().severity = init >= slow_init ? Severity::warning : Severity::info;
+  } else if (alone.value_or(init) >= slow_init) {
+    findings.push_back(make_finding("slow-driver-init", "driver", "driver init is slow", {init_evidence}));
+  }
+}
+
+void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu, Findings& findings) {
+  const std::string label = gpu_label(gpu.index);
+  const bool failed = first_where(report.failures, [&](const Failure& failure) { return failure.gpu == gpu.index; }) != nullptr;
+  if (const Board* board = find_board(report, gpu); board != nullptr && board->process_count > 0 && !failed) {
+    findings.push_back(make_finding("gpu-busy", label, fmt::format("{} is in use, which changes these figures", label),
+                                    {fmt::format("NVML shows {} on it{}.", counted(static_cast<std::size_t>(board->process_count.value_or(0)), "other process"),
+                                                 board->used_memory_bytes ? ", with " + format_bytes(*board->used_memory_bytes) : "")}));
+  }
+  if (std::find(driver.suspended_gpus.begin(), driver.suspended_gpus.end(), gpu.pci_bus_id) != driver.suspended_gpus.end()) {
+    findings.push_back(make_finding("gpu-suspended", label, label + " had to be woken", {fmt::format("sysfs showed {} as suspended.", gpu.pci_bus_id)}));
+  }
+}
+
+}  // namespace
+
+Findings machine_findings(const Report& report) {
+  Findings findings;
+  if (!report.driver || report.gpus.empty() || (report.command != "init" && report.command != "copy")) {
+    return findings;
+  }
+  const Driver& driver = *report.driver;
+  add_init_findings(report, driver, findings);
+  for (const Gpu& gpu : report.gpus) {
+    add_gpu_findings(report, driver, gpu, findings);
+  }
+  for (const Board& board : driver.boards) {
+    if (is_empty_mig_board(board)) {
+      findings.push_back(make_finding("mig-no-instance", board.pci_bus_id, fmt::format("the {} at {} has MIG on and no instance", board.name, board.pci_bus_id),
+                                      {"NVML lists it, and CUDA cannot use it."}));
+      findings.back().severity = Severity::warning;
+    }
+  }
+  if (driver.library && contains(driver.library->path, "/compat") && report.failures.empty()) {
+    findings.push_back(make_finding("compat-driver", "driver", "a forward-compatibility libcuda is in use, and works",
+                                    {fmt::format("The loader chose {}.", driver.library->path)}));
+    findings.back().severity = Severity::info;
+  }
+  if (driver.mps && !driver.mps->other_user) {
+    findings.push_back(make_finding("mps-active", "driver", "these figures may be those of an MPS client",
+                                    {fmt::format("There is an MPS control pipe in {}.", driver.mps->pipe_directory)}));
+  }
+  return findings;
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,57 @@
+#include "gpuprobe/host/variables.hpp"
+
+#include "gpuprobe/diagnose/rules.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// `where` is empty for this process, and otherwise names an image.
+Findings check_environment(const Environment& environment, const Strings& misspelt, const std::string& where) {
+  Findings findings;
+  const auto add = [&](std::string_view code, const std::string& name, const std::string& consequence) {
+    const auto value = get_variable(environment, name);
+    findings.push_back(make_finding(code, name, fmt::format("{}{} {}", name, value ? "=" + *value : "", consequence),
+                                    {where.empty() ? "It is set in the environment." : fmt::format("It is set by the ENV of {}.", where)}));
+  };
+  if (const auto name = variable_forcing_jit(environment)) {
+    add("jit-forced", *name, "makes the driver ignore native code");
+  }
+  if (const auto name = variable_disabling_jit(environment)) {
+    add("jit-disabled", *name, "stops PTX from loading");
+  }
+  for (const auto& name : misspelt) {
+    add("misspelt-variable", name, "has no effect");
+    findings.back().remedy = fmt::format("Rename it to {}.", intended_variable(name).value_or(name));
+  }
+  for (const auto& [name, value] : environment) {
+    if (const auto expected = expected_value(name, value)) {
+      add("invalid-variable", name, "is not a value that CUDA takes");
+      findings.back().remedy = fmt::format("Set it to {}.", *expected);
+    } else if ((name == "CUDA_MODULE_LOADING" || name == "CUDA_MODULE_DATA_LOADING") && lower(value) == "eager") {
+      add("eager-loading", name, "loads all modules at start-up");
+    } else if (name == "CUDA_DEVICE_MAX_CONNECTIONS" && parse_integer<int>(value) > 8) {
+      add("many-work-queues", name, "makes each context slower to create");
+    }
+  }
+  return findings;
+}
+
+}  // namespace
+
+Findings variable_findings(const Report& report) {
+  Findings findings = check_environment(report.environment, report.misspelt_variables, "");
+  if (report.driver && report.driver->library && report.driver->library->lazy_loading == false && !report.environment.contains("CUDA_MODULE_LOADING")) {
+    findings.push_back(make_finding("eager-loading", "driver", "this driver loads modules eagerly unless told otherwise",
+                                    {"cuModuleGetLoadingMode says so, and CUDA_MODULE_LOADING is not set."}));
+    findings.back().severity = Severity::info;
+  }
+  if (report.scan) {
+    for (const ContainerImage& image : report.scan->images) {
+      const Findings more = check_environment(image.environment, image.misspelt_variables, image.path);
+      findings.insert(findings.end(), more.begin(), more.end());
+    }
+  }
+  return findings;
+}
+
+}  // namespace gpuprobe

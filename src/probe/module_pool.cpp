@@ -1,0 +1,204 @@
+#include "gpuprobe/probe/module_pool.hpp"
+
+#include <list>
+
+#include "gpuprobe/host/host.hpp"
+#include "gpuprobe/report/lookup.hpp"
+#include "gpuprobe/scan/estimate.hpp"
+#include "gpuprobe/util/atomic_write.hpp"
+
+namespace gpuprobe {
+namespace {
+
+constexpr int jit_compiler_not_found = 221;
+/// Ten times the usual rate: beyond that, and --timeout, a compilation counts as hung.
+constexpr Millis patience_per_mb = Seconds(30);
+
+/// The driver opens its compiler only on a cache miss. Empty files under the compiler's names turn every miss into
+/// a quick error, and leave the cache as it is.
+std::string directory_hiding_compiler(Bench& bench) {
+  const fs::path directory = bench.scratch_directory();
+  for (const auto& version : {std::string("1"), driver_version(bench.report()).value_or("1")}) {
+    write_atomically(directory / ("libnvidia-ptxjitcompiler.so." + version), "");
+  }
+  return directory;
+}
+
+class Pool {
+ public:
+  Pool(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs, const PoolOptions& options)
+      : bench_(bench), seat_(seat), options_(options), environment_(options.environment), pending_(jobs.begin(), jobs.end()),
+        job_count_(jobs.size()), limit_(options.workers.value_or(affordable_workers())) {
+    environment_["CUDA_MODULE_LOADING"] = "EAGER";
+    environment_["CUDA_MODULE_DATA_LOADING"] = std::nullopt;
+    environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";  // halves the cost of each worker's context
+    if (options.cached_only) {
+      environment_["LD_LIBRARY_PATH"] = prepended_to_variable(directory_hiding_compiler(bench), "LD_LIBRARY_PATH");
+      limit_ = 1;
+    }
+  }
+
+  int run() {
+    while (!out_of_time() && hand_out()) {
+      std::vector<WorkerProcess*> processes;
+      for (const Lane& lane : lanes_) {
+        processes.push_back(lane.process.get());
+      }
+      WorkerProcess::await_any(processes);
+      for (Lane& lane : lanes_) {
+        for (const Event& event : lane.process->take_events()) {
+          handle(lane, event);
+        }
+      }
+      lanes_.remove_if([](const Lane& lane) { return lane.spent; });
+      show_progress();
+    }
+    for (const Lane& lane : lanes_) {
+      if (lane.job != nullptr) {
+        lane.job->cut_after = lane.on_job.elapsed();
+      }
+      lane.process->abort();
+    }
+    return most_lanes_;
+  }
+
+ private:
+  struct Lane {
+    std::unique_ptr<WorkerProcess> process;
+    bool ready = false;
+    bool spent = false;
+    ModuleJob* job = nullptr;
+    Stopwatch on_job;
+  };
+
+  [[nodiscard]] bool out_of_time() const { return options_.budget && since_start_.elapsed() >= *options_.budget; }
+
+  [[nodiscard]] Millis predicted(const ModuleJob& job) const {
+    // The usual rate weighs as much as 1 MB of evidence, so that a few small modules do not decide.
+    return (done_time_ + cautious_jit_rate) / (megabytes(done_bytes_) + 1) * megabytes(job.ptx_bytes);
+  }
+
+  /// The first pending module that should finish within the budget.
+  std::list<ModuleJob*>::iterator next_job() {
+    if (!options_.budget) {
+      return pending_.begin();
+    }
+    const Millis left = *options_.budget - since_start_.elapsed();
+    const auto fitting = std::find_if(pending_.begin(), pending_.end(), [&](const ModuleJob* job) { return predicted(*job) < 0.85 * left; });
+    // With enough evidence an early answer is better than a long shot. Without, the smallest module is the best one.
+    const bool long_shot = fitting == pending_.end() && !pending_.empty() && (done_bytes_ < 4 * MiB || predicted(*pending_.back()) < 1.5 * left);
+    return long_shot ? std::prev(pending_.end()) : fitting;
+  }
+
+  /// Gives idle workers a module, and starts a worker if one is of use. False when there is nothing to wait for.
+  bool hand_out() {
+    bool starting = false;
+    bool busy = false;
+    for (Lane& lane : lanes_) {
+      if (const auto next = lane.ready && lane.job == nullptr ? next_job() : pending_.end(); next != pending_.end()) {
+        lane.job = *next;
+        lane.on_job = {};
+        pending_.erase(next);
+        lane.process->send({.modules = {lane.job->source}}, bench_.options().timeout + patience_per_mb * megabytes(lane.job->ptx_bytes));
+      }
+      starting = starting || !lane.ready;
+      busy = busy || lane.job != nullptr;
+    }
+    const bool wanted = next_job() != pending_.end();
+    // The driver makes one context at a time, so workers that start together are all late together.
+    if (wanted && !starting && std::ssize(lanes_) < limit_) {
+      lanes_.push_back({bench_.start(seat_, {.task = Task::load_modules}, environment_)});
+      starting = true;
+    }
+    return busy || (wanted && starting);
+  }
+
+  void handle(Lane& lane, const Event& event) {
+    if (event.free_memory && !options_.workers && *event.free_memory < 2 * GiB) {
+      limit_ = static_cast<int>(lanes_.size());  // one more context must not starve the GPU's other users
+    }
+    if (event.kind == Event::Kind::ready) {
+      lane.ready = true;
+      most_lanes_ = std::max(most_lanes_, static_cast<int>(lanes_.size()));
+    } else if (lane.job != nullptr && (event.kind == Event::Kind::loaded || event.failure)) {
+      finish_job(lane, event);
+    } else if (event.failure) {
+      // A GPU in exclusive mode, or without memory, has room for no more workers than it has now.
+      lane.spent = true;
+      limit_ = static_cast<int>(lanes_.size()) - 1;
+      if (limit_ == 0) {
+        bench_.record(seat_, *event.failure);
+      }
+    }
+  }
+
+  void finish_job(Lane& lane, const Event& event) {
+    ModuleJob& job = *std::exchange(lane.job, nullptr);
+    if (options_.cached_only && event.compiler_used) {
+      pending_.clear();  // the compiler could not be hidden, so this was a miss and the rest would be slow ones
+    } else if (!event.failure) {
+      job.time = event.time;
+      done_time_ += event.time;
+      done_bytes_ += job.ptx_bytes;
+    } else if (!options_.cached_only || event.failure->code != jit_compiler_not_found) {
+      job.failure = event.failure;
+      lane.spent = true;  // an error can leave a context unusable
+    }
+  }
+
+  void show_progress() {
+    Millis work_left{};
+    Millis longest{};
+    std::size_t unfinished = pending_.size();
+    for (const Lane& lane : lanes_) {
+      const Millis left = lane.job != nullptr ? std::max(predicted(*lane.job) - lane.on_job.elapsed(), Millis{}) : Millis{};
+      work_left += left;
+      longest = std::max(longest, left);
+      unfinished += lane.job != nullptr ? 1U : 0U;
+    }
+    for (const ModuleJob* job : pending_) {
+      work_left += predicted(*job);
+    }
+    const Millis spent = since_start_.elapsed();
+    const Millis left = std::min(std::max(longest, work_left / std::max(limit_, 1)), options_.budget ? *options_.budget - spent : Millis::max());
+    const std::string count = fmt::format("{} of {} modules", job_count_ - unfinished, job_count_);
+    bench_.progress().show(options_.cached_only ? "checking the cache: " + count
+                                                : fmt::format("{} compiled {}, about {:.0f} s left", progress_bar(spent / (spent + left)),
+                                                              count, std::ceil(Seconds(left).count())));
+  }
+
+  Bench& bench_;
+  const Seat& seat_;
+  const PoolOptions& options_;
+  EnvironmentChanges environment_;
+  std::list<ModuleJob*> pending_;
+  std::size_t job_count_;
+  std::list<Lane> lanes_;
+  int limit_;
+  int most_lanes_ = 0;
+  Stopwatch since_start_;
+  Millis done_time_{};
+  std::uint64_t done_bytes_ = 0;
+};
+
+}  // namespace
+
+int affordable_workers() {
+  constexpr std::uint64_t memory_per_worker = 1 * GiB;
+  const std::uint64_t by_memory = available_memory().value_or(UINT64_MAX) / memory_per_worker;
+  return static_cast<int>(std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(usable_cores())));
+}
+
+int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs, const PoolOptions& options) {
+  return Pool(bench, seat, jobs, options).run();
+}
+
+std::vector<ModuleJob*> all_jobs(ModulePlan& plan) {
+  std::vector<ModuleJob*> jobs;
+  for (ModuleJob& job : plan.jobs) {
+    jobs.push_back(&job);
+  }
+  return jobs;
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,176 @@
+#include "gpuprobe/probe/warm.hpp"
+
+#include <set>
+
+#include "gpuprobe/host/jit_cache.hpp"
+#include "gpuprobe/host/shared_cache.hpp"
+#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/probe/file_jit.hpp"
+#include "gpuprobe/probe/module_pool.hpp"
+#include "gpuprobe/report/lookup.hpp"
+#include "gpuprobe/scan/estimate.hpp"
+#include "gpuprobe/util/escape.hpp"
+
+namespace gpuprobe {
+namespace {
+
+using State = WarmModule::State;
+
+/// One GPU model's modules. `modules` runs parallel to the plan's jobs.
+struct ModelWork {
+  Seat seat;
+  ModulePlan plan;
+  std::vector<WarmModule> modules;
+};
+
+class Warmer {
+ public:
+  Warmer(Bench& bench, const WarmOptions& options, Warm& warm) : bench_(bench), options_(options), warm_(warm) {
+    if (options.cache) {
+      environment_["CUDA_CACHE_PATH"] = fs::absolute(*options.cache).lexically_normal().string();
+      warm.settings.push_back("export CUDA_CACHE_PATH=" + shell_quote(environment_["CUDA_CACHE_PATH"].value_or("")));
+    }
+    cache_ = describe_cache(changed(current_environment(), environment_));
+    bench.report().cache = cache_;
+  }
+
+  void run(const std::vector<FoundFile>& files) {
+    for (const Seat& seat : bench_.seats_by_model()) {
+      plan(seat, files);
+    }
+    if (usable() && path_exists(directory() / "index")) {
+      for_each_model(&Warmer::look_up);
+    }
+    estimate();
+    const bool wanted = missing_bytes() != 0;
+    warm_.refused = options_.mode != Warm::Mode::check && wanted && !(usable() && fits());
+    if (options_.mode == Warm::Mode::fill && !warm_.refused) {
+      fill(wanted);
+    }
+    for (ModelWork& work : models_) {
+      warm_.modules.insert(warm_.modules.end(), work.modules.begin(), work.modules.end());
+    }
+    warm_.cache_bytes_after = cache_.path ? std::optional(total_size(cache_entries(directory()))) : std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] bool usable() const { return cache_.path && !cache_.disabled && !cache_.unwritable; }
+  [[nodiscard]] fs::path directory() const { return cache_.path.value_or(""); }
+
+  /// A full cache drops its oldest entries, which would undo an earlier warm-up.
+  [[nodiscard]] bool fits() const { return cache_.used_bytes.value_or(0) + estimate_cache_bytes(missing_bytes()) <= cache_.max_bytes; }
+
+  void for_each_model(void (Warmer::*step)(ModelWork&)) {
+    for (ModelWork& work : models_) {
+      (this->*step)(work);
+    }
+  }
+
+  void plan(const Seat& seat, const std::vector<FoundFile>& files) {
+    ModelWork& work = models_.emplace_back(ModelWork{seat, plan_modules(files, bench_.conditions(seat), Fit::jit)});
+    warm_.duplicates += work.plan.duplicates;
+    for (const ModuleJob& job : work.plan.jobs) {
+      work.modules.push_back({.file = files[job.files.front()].path, .offset = job.source.parts.front().offset, .gpu = seat.index, .ptx_bytes = job.ptx_bytes});
+    }
+    for (const std::size_t file : work.plan.left_out) {
+      warm_.left_out.push_back(files[file].path);
+    }
+  }
+
+  [[nodiscard]] std::uint64_t missing_bytes() const {
+    std::uint64_t bytes = 0;
+    for (const ModelWork& work : models_) {
+      for (const WarmModule& module : work.modules) {
+        bytes += module.state == State::missing ? module.ptx_bytes : 0;
+      }
+    }
+    return bytes;
+  }
+
+  void estimate() {
+    warm_.jobs = options_.jobs.value_or(affordable_workers());
+    warm_.needed_bytes = estimate_cache_bytes(missing_bytes());
+    Millis longest{};
+    for (const ModelWork& work : models_) {
+      if (const auto* largest = first_where(work.modules, [](const WarmModule& module) { return module.state == State::missing; })) {
+        longest += estimate_jit(largest->ptx_bytes).time;
+      }
+    }
+    warm_.expected = std::max(longest, estimate_jit(missing_bytes()).time / warm_.jobs);
+  }
+
+  /// Loads the modules that `wanted` picks, and passes each that loaded to `loaded`.
+  template <class Wanted, class Loaded>
+  int load(ModelWork& work, bool cached_only, Wanted wanted, Loaded loaded) {
+    std::vector<ModuleJob*> jobs;
+    for (std::size_t at = 0; at < work.modules.size(); ++at) {
+      work.plan.jobs[at].time.reset();
+      work.plan.jobs[at].failure.reset();
+      if (wanted(work.modules[at])) {
+        jobs.push_back(&work.plan.jobs[at]);
+      }
+    }
+    const int workers = load_modules(bench_, work.seat, jobs, {.environment = environment_, .workers = options_.jobs, .cached_only = cached_only});
+    for (std::size_t at = 0; at < work.modules.size(); ++at) {
+      WarmModule& module = work.modules[at];
+      if (auto failure = work.plan.jobs[at].failure) {
+        module.state = State::failed;
+        failure->file = module.file;
+        failure->detail += fmt::format(", for the module at byte {}", module.offset);
+        bench_.record(work.seat, *failure);
+      } else if (const auto time = work.plan.jobs[at].time) {
+        loaded(module, *time);
+      }
+    }
+    return workers;
+  }
+
+  void look_up(ModelWork& work) {
+    for (WarmModule& module : work.modules) {
+      module.state = module.state == State::failed ? State::failed : State::missing;
+    }
+    load(work, true, [](const WarmModule& module) { return module.state == State::missing; },
+         [](WarmModule& module, Millis time) {
+           module.state = module.compile ? State::compiled : State::cached;
+           module.load = time;
+         });
+  }
+
+  void compile(ModelWork& work) {
+    const int workers = load(work, false, [](const WarmModule& module) { return module.state == State::missing; },
+                             [](WarmModule& module, Millis time) { module.compile = time; });
+    warm_.jobs = std::max(warm_.jobs, workers);
+  }
+
+  void fill(bool wanted) {
+    if (wanted) {
+      make_cache_directory(directory(), options_.shared);
+      warm_.jobs = 0;
+      for_each_model(&Warmer::compile);
+      for_each_model(&Warmer::look_up);
+    }
+    if (options_.shared && cache_.path && path_exists(directory() / "index")) {
+      warm_.shared = true;
+      warm_.sharing_obstacle = share_cache(directory());
+      warm_.settings = {"export CUDA_CACHE_PATH=" + shell_quote(fs::absolute(directory()).lexically_normal().string())};
+    }
+  }
+
+  Bench& bench_;
+  const WarmOptions& options_;
+  Warm& warm_;
+  EnvironmentChanges environment_;
+  JitCache cache_;
+  std::vector<ModelWork> models_;
+};
+
+}  // namespace
+
+void warm_cache(Bench& bench, const std::vector<FoundFile>& files, const WarmOptions& options) {
+  Warmer warmer(bench, options, bench.report().warm.emplace(Warm{.mode = options.mode}));
+  bench.discover();
+  judge_for_gpus(bench, files);
+  warmer.run(files);
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,95 @@
+#include "gpuprobe/render/sections.hpp"
+#include "gpuprobe/report/timings.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// Past this many of one code, findings fold away, so that the costliest stay in view.
+constexpr std::size_t most_of_a_code = 5;
+
+void add_findings(const Report& report, Document& document) {
+  FindingList shown;
+  Table rest{"llp", {"severity", "code", "subject"}};
+  std::map<std::string, std::size_t> seen;
+  std::map<std::string, std::size_t> hidden;
+  for (const Finding& finding : report.findings) {
+    const bool routine = finding.waived || (finding.code == "partial-image" && report.files.size() > 1);
+    if (!routine && ++seen[finding.code] <= most_of_a_code) {
+      shown.findings.push_back(finding);
+    } else {
+      const std::string standing = finding.waived ? "waived by " + *finding.waived : std::string(name_of(finding.severity));
+      ++hidden[fmt::format("{} ({})", finding.code, standing)];
+      rest.rows.push_back({{standing, finding.code, finding.subject}});
+    }
+  }
+  Section section{"Findings", {}, Section::Weight::main};
+  if (!shown.findings.empty()) {
+    section.blocks.emplace_back(shown);
+  }
+  Strings counts;
+  for (const auto& [kind, count] : hidden) {
+    counts.push_back(fmt::format("{} {}", count, kind));
+  }
+  if (!counts.empty()) {
+    section.blocks.emplace_back(Paragraph{fmt::format("Also in the JSON report: {}.", listing(counts))});
+  }
+  if (report.findings.empty()) {
+    section.blocks.emplace_back(Paragraph{"Nothing is wrong that gpuprobe can see."});
+  }
+  document.sections.push_back(std::move(section));
+  if (!rest.rows.empty()) {
+    add_table(document.sections.emplace_back(Section{"Further findings", {}, Section::Weight::appendix}), rest, 200);
+  }
+}
+
+void add_setup(const Report& report, Document& document) {
+  Table table{"ll", {"what", "value"}};
+  for (const auto& [key, value] : report.labels) {
+    table.rows.push_back({{"label " + key, value}});
+  }
+  if (report.host) {
+    table.rows.push_back({{"host", report.host->name}});
+  }
+  if (report.cache && report.cache->path) {
+    table.rows.push_back({{"JIT cache folder", fmt::format("{} ({} of {})", *report.cache->path, format_bytes(report.cache->used_bytes.value_or(0)), format_bytes(report.cache->max_bytes))}});
+  }
+  for (const auto& [name, value] : setup_of(report)) {
+    table.rows.push_back({{name, value}});
+  }
+  table.rows.push_back({{"made", fmt::format("{} in {}", report.created, format_duration(report.duration))}});
+  table.rows.push_back({{"command line", join(report.arguments, " ")}});
+  table.rows.push_back({{"exit status", std::to_string(report.gate.exit_status)}});
+  document.sections.push_back({"Setup", {table}, Section::Weight::appendix});
+}
+
+}  // namespace
+
+std::string gpu_heading(const Report& report, const Gpu& gpu) {
+  const auto driver = driver_version(report);
+  return fmt::format("{}  {}{}{}", gpu_label(gpu.index), gpu.name, gpu.arch ? fmt::format(" ({})", gpu.arch->str()) : "", driver ? "  driver " + *driver : "");
+}
+
+std::string duration_or_blank(std::optional<Millis> duration) { return duration ? format_duration(*duration) : ""; }
+
+void add_table(Section& section, Table table, std::size_t most) {
+  const std::size_t count = table.rows.size();
+  table.rows.resize(std::min(count, most));
+  if (count != 0) {
+    section.blocks.emplace_back(std::move(table));
+  }
+  if (count > most) {
+    section.blocks.emplace_back(Paragraph{fmt::format("The JSON report has {} more.", count - most)});
+  }
+}
+
+Document lay_out(const Report& report) {
+  Document document{"gpuprobe " + report.command, report.summary};
+  for (const auto add : {add_init_sections, add_file_sections, add_run_sections, add_warm_sections, add_copy_sections, add_diff_sections, add_fleet_sections,
+                         add_findings, add_what_if_sections, add_setup}) {
+    add(report, document);
+  }
+  std::erase_if(document.sections, [](const Section& section) { return section.blocks.empty(); });
+  return document;
+}
+
+}  // namespace gpuprobe

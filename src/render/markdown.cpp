@@ -1,0 +1,126 @@
+#include <fmt/format.h>
+
+#include "gpuprobe/render/text_layout.hpp"
+#include "gpuprobe/util/escape.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// Stops markup, and also the links, mentions and formulas that ticket systems make of plain text.
+std::string escape_markdown(std::string_view raw) {
+  const std::string text = printable(raw);
+  std::string escaped;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    const std::string_view rest = std::string_view(text).substr(at);
+    const bool opens_block = at == text.find_first_not_of(" 0123456789") && contains("-+=.)", rest.substr(0, 1)) && (at == 0 || rest.substr(1, 1) == " ");
+    if (letter == '<' || letter == '>' || letter == '&') {
+      escaped += escape_markup(rest.substr(0, 1));
+    } else if (opens_block || contains("\\`*_[]|~$!#", rest.substr(0, 1))) {
+      escaped.append("\\").push_back(letter);
+    } else {
+      escaped += letter;
+    }
+    // An empty comment splits the text that an autolink would need whole.
+    if (letter == '@' || letter == '#' || rest.starts_with("://") || rest.starts_with("ww.")) {
+      escaped += "<!-- -->";
+    }
+  }
+  return escaped;
+}
+
+/// gpuprobe's own remedies mark commands with backticks.
+std::string with_code_spans(std::string_view text) {
+  std::string result;
+  for (std::size_t open = text.find('`'), close = 0; open != std::string_view::npos && (close = text.find('`', open + 1)) > open + 1 && close != std::string_view::npos; open = text.find('`')) {
+    result += escape_markdown(text.substr(0, open)) + printable(text.substr(open, close - open + 1));
+    text.remove_prefix(close + 1);
+    if (text.starts_with('`')) {
+      break;
+    }
+  }
+  return result + escape_markdown(text);
+}
+
+std::string fenced(const std::string& lines, std::string_view language) {
+  std::string fence = "```";
+  while (contains(lines, fence)) {
+    fence += '`';
+  }
+  return fmt::format("{0}{1}\n{2}{0}\n\n", fence, language, lines);
+}
+
+struct MarkdownWriter {
+  std::string operator()(const Paragraph& paragraph) const { return escape_markdown(trim(paragraph.text)) + "\n\n"; }
+  std::string operator()(const Chart& chart) const { return fenced(chart_text(chart), "text"); }
+  std::string operator()(const Timeline& /*timeline*/) const { return ""; }
+
+  std::string operator()(const Commands& commands) const {
+    std::string lines;
+    for (const auto& line : commands.lines) {
+      lines += printable(line) + "\n";
+    }
+    return lines.empty() ? "" : fenced(lines, "sh");
+  }
+
+  std::string operator()(const Table& table) const {
+    const bool bars = table.rows.front().bar.has_value();
+    const auto line = [&](Strings cells, const std::string& last) {
+      cells.resize(table.columns.size());
+      std::string text = "|";
+      for (const auto& cell : cells) {
+        text += fmt::format(" {} |", escape_markdown(cell));
+      }
+      return bars ? fmt::format("{} {} |\n", text, last) : text + "\n";
+    };
+    std::string text = line(table.header, "") + "|";
+    for (const char column : table.columns + (bars ? "l" : "")) {
+      text += column == 'r' ? "--:|" : "---|";
+    }
+    text += "\n";
+    for (const Table::Row& row : table.rows) {
+      Strings cells = row.cells;
+      cells.push_back(row.note);
+      text += line(cells, row.bar ? bar_text(row.bar->length, 16) : "");
+    }
+    return text + "\n";
+  }
+
+  std::string operator()(const FindingList& list) const {
+    std::string text;
+    for (const Finding& finding : list.findings) {
+      text += fmt::format("**{}: {}** {}\n\n", name_of(finding.severity), escape_markdown(finding.code), escape_markdown(finding.summary));
+      if (finding.arch) {
+        text += fmt::format("- File: {}\n", escape_markdown(finding.subject));
+      }
+      for (const auto& evidence : finding.evidence) {
+        text += fmt::format("- {}\n", escape_markdown(trim(evidence)));
+      }
+      text += fmt::format("- **Fix:** {}\n\n{}", with_code_spans(finding.remedy), (*this)(Commands{finding.commands}));
+    }
+    return text;
+  }
+};
+
+}  // namespace
+
+std::string to_markdown(const Document& document) {
+  std::string text = fmt::format("### {}\n\n**{}**\n\n", escape_markdown(document.title), escape_markdown(trim(document.verdict)));
+  for (const bool folded : {false, true}) {
+    for (const Section& section : document.sections) {
+      if ((section.weight != Section::Weight::main) != folded) {
+        continue;
+      }
+      text += folded ? fmt::format("<details><summary>{}</summary>\n\n", replace_all(escape_markup(printable(section.title)), "@", "@<!-- -->"))
+                     : fmt::format("#### {}\n\n", escape_markdown(section.title));
+      for (const Block& block : section.blocks) {
+        text += std::visit(MarkdownWriter(), block);
+      }
+      text += folded ? "</details>\n\n" : "";
+    }
+  }
+  text.pop_back();
+  return text;
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,44 @@
+#include "gpuprobe/scan/contents.hpp"
+
+namespace gpuprobe {
+namespace {
+
+/// Names are limited to 8 KiB, so their lengths fit.
+struct LoggedEntry {
+  ArchiveEntry::Ownership ownership;
+  std::uint16_t shared;
+  std::uint16_t rest;
+  std::uint16_t link;
+  ArchiveEntry::Kind kind;
+};
+
+}  // namespace
+
+std::size_t EntryLog::add(const ArchiveEntry& entry) {
+  const std::size_t before = bytes_.size();
+  const auto shared = std::mismatch(entry.path.begin(), entry.path.end(), last_path_.begin(), last_path_.end()).first;
+  const LoggedEntry logged{entry.ownership, static_cast<std::uint16_t>(shared - entry.path.begin()), static_cast<std::uint16_t>(entry.path.end() - shared),
+                           static_cast<std::uint16_t>(entry.link.size()), entry.kind};
+  bytes_.append(reinterpret_cast<const char*>(&logged), sizeof logged).append(shared, entry.path.end()).append(entry.link);
+  last_path_ = entry.path;
+  ++count_;
+  // Directories and links are later kept under their whole names.
+  return bytes_.size() - before + (entry.kind == ArchiveEntry::Kind::file ? 0 : logged.shared);
+}
+
+void EntryLog::replay(const std::function<void(std::size_t, const ArchiveEntry&)>& visit) const {
+  ArchiveEntry entry;
+  std::size_t at = 0;
+  for (std::size_t index = 0; index < count_; ++index) {
+    const auto logged = value_at<LoggedEntry>(bytes_, at);
+    at += sizeof logged;
+    entry.kind = logged.kind;
+    entry.ownership = logged.ownership;
+    entry.path.replace(logged.shared, std::string::npos, bytes_, at, logged.rest);
+    entry.link.assign(bytes_, at + logged.rest, logged.link);
+    at += std::size_t{logged.rest} + logged.link;
+    visit(index, entry);
+  }
+}
+
+}  // namespace gpuprobe

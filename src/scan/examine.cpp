@@ -1,0 +1,133 @@
+#include "gpuprobe/scan/examine.hpp"
+
+#include "gpuprobe/binary/gzip.hpp"
+#include "gpuprobe/binary/input.hpp"
+#include "gpuprobe/binary/selection.hpp"
+#include "gpuprobe/scan/package.hpp"
+#include "gpuprobe/scan/sources.hpp"
+#include "gpuprobe/util/sha256.hpp"
+
+namespace gpuprobe {
+namespace {
+
+constexpr std::size_t largest_document = 4 * MiB;
+
+void recognise(Reader& reader, const Examination& examination, Contents& contents);
+
+void recognise_inflated(Source& inflated, Examination examination, Contents& contents) {  // NOLINT(misc-no-recursion)
+  WatchedSource counted_source(inflated, [&](std::string_view data) { examination.allowance.count_output(data.size()); });
+  ReadAhead ahead(counted_source);
+  Reader reader(ahead);
+  contents.compressed = true;
+  ++examination.depth;
+  examination.range.reset();
+  recognise(reader, examination, contents);
+  // The checksum comes last. Other data is not worth inflating.
+  if (contents.kind != Contents::Kind::other && !(contents.listing && contents.listing->error)) {
+    reader.skip(UINT64_MAX);
+  }
+}
+
+void recognise(Reader& reader, const Examination& examination, Contents& contents) {  // NOLINT(misc-no-recursion)
+  const std::string_view head = reader.peek(sniff_bytes);
+  const auto packing = packing_of(head);
+  if (packing != Packing::tar && is_binary(head)) {
+    contents.kind = Contents::Kind::binary;
+    if (DeviceCode code = read_device_code(reader); has_device_code(code)) {
+      contents.haul.files.push_back({.code = std::move(code)});
+    }
+  } else if (!packing && !is_gzip(head)) {
+    contents.kind = head.find_first_not_of('\0') == std::string_view::npos && examination.image_part ? Contents::Kind::zeros : Contents::Kind::other;
+    if (examination.image_part && contents.kind == Contents::Kind::other) {
+      contents.document = reader.peek(head.size() < sniff_bytes ? head.size() : largest_document);
+      examination.allowance.count_kept(contents.document.size());
+    }
+  } else if (!examination.options.open_packages) {
+    contents.kind = Contents::Kind::archive;
+  } else if (examination.depth >= deepest_nesting) {
+    throw Error("refused: packages are nested more than {} deep", deepest_nesting);
+  } else if (!packing) {
+    GzipSource inflated(reader);
+    recognise_inflated(inflated, examination, contents);
+  } else if (packing != Packing::compressed) {
+    contents.kind = Contents::Kind::archive;
+    contents.listing = std::make_shared<const Listing>(read_package(reader, *packing, examination));
+  } else if (Archive inflated(reader, Packing::compressed); inflated.next()) {
+    recognise_inflated(inflated, examination, contents);
+  }
+}
+
+void recognise_with_digest(Source& source, Examination examination, Contents& contents) {
+  Sha256 hash;
+  {
+    WatchedSource hashed(source, [&](std::string_view data) { hash.add(data); });
+    ReadAhead ahead(hashed);
+    Reader reader(ahead);
+    examination.range.reset();
+    recognise(reader, examination, contents);
+    reader.skip(UINT64_MAX);
+  }
+  contents.digest = hash.finish();
+}
+
+template <class Work>
+Contents never_throwing(Work work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    return {.haul = {.unreadable = {{"", error.what()}}}};
+  }
+}
+
+}  // namespace
+
+Contents examine(Source& source, const Examination& examination) {  // NOLINT(misc-no-recursion)
+  Contents contents;
+  try {
+    if (examination.image_part) {
+      recognise_with_digest(source, examination, contents);
+    } else {
+      Reader reader(source);
+      recognise(reader, examination, contents);
+    }
+  } catch (const Refusal&) {
+    throw;
+  } catch (const Error& error) {
+    contents.haul.unreadable.push_back({"", error.what()});
+  }
+  if (contents.listing && !examination.image_part) {
+    contents.haul = haul_of(contents, examination.options);
+    contents.listing.reset();
+  }
+  return contents;
+}
+
+Contents examine_stream(Source& stream, const ExamineOptions& options) {
+  return never_throwing([&] {
+    Allowance allowance;
+    WatchedSource counted_source(stream, [&](std::string_view data) { allowance.count_input(data.size()); });
+    return examine(counted_source, {options, allowance});
+  });
+}
+
+Contents examine_path(const std::string& path, const ExamineOptions& options, bool image_part) {
+  return never_throwing([&] {
+    Input input(path);
+    if (!input.range()) {
+      Contents contents = examine_stream(input.source(), options);
+      if (contents.kind != Contents::Kind::other && contents.haul.unreadable.empty()) {
+        input.source().skip(1 * MiB);  // the padding after an archive, so that its writer does not see a broken pipe
+      }
+      return contents;
+    }
+    Allowance allowance;
+    allowance.count_input(input.range()->size);
+    Contents contents = examine(input.source(), {options, allowance, 0, input.range(), image_part});
+    if (contents.kind == Contents::Kind::binary && !contents.haul.files.empty() && path != "-" && !options.open_packages) {
+      contents.haul.files.front().local_path = path;
+    }
+    return contents;
+  });
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,97 @@
+#include "gpuprobe/scan/file_tree.hpp"
+
+namespace gpuprobe {
+namespace {
+
+using EntryKind = ArchiveEntry::Kind;
+
+constexpr std::string_view whiteout_prefix = ".wh.";
+
+/// The folder with its slash, and the name.
+std::pair<std::string_view, std::string_view> folder_and_name(std::string_view path) {
+  const std::size_t name = path.rfind('/') + 1;
+  return {path.substr(0, name), path.substr(name)};
+}
+
+}  // namespace
+
+void FileTree::remove_children(const std::string& path) {
+  if (path.empty()) {
+    return nodes_.clear();
+  }
+  nodes_.erase(nodes_.lower_bound(path + '/'), nodes_.lower_bound(path + char{'/' + 1}));
+}
+
+void FileTree::apply_whiteout(const std::string& path) {
+  const auto [folder, name] = folder_and_name(path);
+  if (name == ".wh..wh..opq") {
+    remove_children(clean_path(folder));
+  } else if (name.starts_with(whiteout_prefix) && name.size() > whiteout_prefix.size()) {
+    const std::string hidden = std::string(folder).append(name.substr(whiteout_prefix.size()));
+    nodes_.erase(hidden);
+    remove_children(hidden);
+  }
+}
+
+void FileTree::unpack(const Listing& listing, const Layer* layer) {
+  // Whiteouts hide only what lower layers hold, wherever they stand in their own.
+  if (layer != nullptr) {
+    listing.entries.replay([&](std::size_t /*index*/, const ArchiveEntry& entry) { apply_whiteout(entry.path); });
+  }
+  std::string last_folder;
+  std::string real_folder;
+  listing.entries.replay([&](std::size_t index, const ArchiveEntry& entry) {
+    const auto [folder, name] = folder_and_name(entry.path);
+    if (name.empty() || (layer != nullptr && name.starts_with(whiteout_prefix))) {
+      return;
+    }
+    if (folder != last_folder) {
+      last_folder = folder;
+      real_folder = resolve(folder);
+      real_folder += real_folder.empty() ? "" : "/";
+    }
+    const std::string path = real_folder + std::string(name);
+    const auto contents = listing.contents.find(index);
+    Node node{entry.kind, entry.ownership, entry.link, contents != listing.contents.end() ? contents->second : nullptr, layer};
+    if (const Node* original = entry.kind == EntryKind::hardlink ? find(entry.link) : nullptr) {
+      node = *original;
+    }
+    if (node.kind != EntryKind::directory) {
+      remove_children(path);
+    }
+    // A JIT cache's index is the one file whose permissions matter.
+    if (node.contents || node.kind == EntryKind::directory || node.kind == EntryKind::symlink || name == "index") {
+      nodes_[path] = std::move(node);
+    } else {
+      nodes_.erase(path);
+    }
+  });
+}
+
+std::string FileTree::resolve(std::string_view path) const {
+  constexpr int most_links = 40;
+  Strings left = split(path, "/");
+  std::reverse(left.begin(), left.end());
+  std::string real;
+  for (int links = 0; !left.empty();) {
+    const std::string name = std::move(left.back());
+    left.pop_back();
+    std::string next = name == "." || name == ".." || real.empty() ? clean_path(fmt::format("{}/{}", real, name)) : fmt::format("{}/{}", real, name);
+    const auto node = nodes_.find(next);
+    if (node == nodes_.end() || node->second.kind != EntryKind::symlink || ++links > most_links) {
+      real = std::move(next);
+      continue;
+    }
+    const Strings target = split(node->second.link, "/");
+    left.insert(left.end(), target.rbegin(), target.rend());
+    real = node->second.link.starts_with('/') ? "" : real;
+  }
+  return real;
+}
+
+const FileTree::Node* FileTree::find(std::string_view path) const {
+  const auto node = nodes_.find(resolve(path));
+  return node != nodes_.end() ? &node->second : nullptr;
+}
+
+}  // namespace gpuprobe

@@ -1,0 +1,86 @@
+#include "gpuprobe/scan/image.hpp"
+
+#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/scan/image_cache.hpp"
+#include "gpuprobe/scan/package.hpp"
+#include "gpuprobe/util/parallel.hpp"
+
+// NOLINTBEGIN(misc-no-recursion): images nest, up to `deepest_nesting`
+namespace gpuprobe {
+namespace {
+
+std::optional<std::string> layer_fault(const LayerSource& source, const Contents* contents) {
+  if (contents == nullptr) {
+    return "it is missing from the image";
+  }
+  if (contents->listing && contents->listing->error) {
+    return contents->listing->error;
+  }
+  if (!contents->haul.unreadable.empty()) {
+    return contents->haul.unreadable.front().reason;
+  }
+  const bool proven = contents->digest == source.digest || contents->digest == source.diff_id;
+  // A compressed layer that only its diff_id describes is vouched for by its own checksum.
+  if (!proven && (source.digest || (source.diff_id && !contents->compressed))) {
+    return "corrupt: its SHA-256 is not the one in the image's manifest";
+  }
+  if (!contents->listing && contents->kind != Contents::Kind::zeros) {
+    return "it is not a tar archive; it may be encrypted";
+  }
+  if (!proven && contents->listing && contents->listing->lacks_end_marker) {
+    return "truncated: the tar archive has no end marker";
+  }
+  return std::nullopt;
+}
+
+Haul read_image(BlobStore& store, const ImageManifest& manifest, const ExamineOptions& options) {
+  std::vector<std::shared_ptr<const Contents>> layers(manifest.layers.size());
+  parallel_for(layers.size(), [&](std::size_t at) { layers[at] = store.open(manifest.layers[at].path); });
+  Haul haul;
+  FileTree tree;
+  for (std::size_t at = 0; at < layers.size(); ++at) {
+    const LayerSource& source = manifest.layers[at];
+    if (const auto fault = layer_fault(source, layers[at].get())) {
+      haul.unreadable.push_back({"!" + source.path, fmt::format("layer {}: {}", source.layer.number, *fault)});
+    }
+    if (layers[at] && layers[at]->listing) {
+      tree.unpack(*layers[at]->listing, &source.layer);
+      haul.files_seen += layers[at]->listing->files_seen;
+    }
+  }
+  ContainerImage image{.platform = manifest.platform,
+                       .layers = static_cast<int>(layers.size()),
+                       .user = manifest.user,
+                       .environment = manifest.environment,
+                       .misspelt_variables = misspelt_variables(manifest.environment)};
+  describe_image_cache(tree, image);
+  std::erase_if(image.environment, [](const auto& variable) { return !is_recorded_variable(variable.first); });
+  haul.absorb(haul_of(tree, options));
+  for (FoundFile& file : haul.files) {
+    file.environment.insert(image.environment.begin(), image.environment.end());
+  }
+  haul.images.push_back(std::move(image));
+  return haul;
+}
+
+}  // namespace
+
+std::optional<Haul> read_images(BlobStore& store, const ExamineOptions& options) {
+  Haul haul;
+  try {
+    const auto manifests = read_manifests(store, options.platform);
+    if (!manifests) {
+      return std::nullopt;
+    }
+    for (const ImageManifest& manifest : *manifests) {
+      const std::string name = manifest.name.empty() ? fmt::format("image {}", &manifest - manifests->data() + 1) : manifest.name;
+      haul.absorb(read_image(store, manifest, options), manifests->size() > 1 ? "!" + name : "");
+    }
+  } catch (const Error& error) {
+    haul.unreadable.push_back({"", error.what()});
+  }
+  return haul;
+}
+
+}  // namespace gpuprobe
+// NOLINTEND(misc-no-recursion)

@@ -1,0 +1,95 @@
+#include "gpuprobe/scan/image_name.hpp"
+
+#include <unistd.h>
+
+#include <future>
+
+#include "gpuprobe/binary/input.hpp"
+#include "gpuprobe/util/escape.hpp"
+#include "gpuprobe/util/process.hpp"
+
+namespace gpuprobe {
+namespace {
+
+bool has_transport(std::string_view name) {
+  constexpr std::array transports{"docker://", "docker-daemon:", "containers-storage:", "oci:", "oci-archive:", "docker-archive:", "dir:"};
+  return std::any_of(transports.begin(), transports.end(), [&](const char* transport) { return name.starts_with(transport); });
+}
+
+std::vector<Strings> export_commands(const std::string& name, const ExamineOptions& options) {
+  std::vector<Strings> commands;
+  if (!has_transport(name)) {
+    commands = {{"docker", "save", name}, {"podman", "save", name}};
+  }
+  // skopeo asks a registry, which a mistyped file name must not lead to.
+  if (contains(name, ":")) {
+    Strings& skopeo = commands.emplace_back(Strings{"skopeo"});
+    if (const Strings platform = split(options.platform.value_or(""), "/"); !platform.empty()) {
+      skopeo.push_back("--override-arch=" + platform[platform.size() > 1 ? 1 : 0]);
+    }
+    skopeo.insert(skopeo.end(), {"copy", "--quiet", has_transport(name) ? name : "docker://" + name, "docker-archive:/dev/stdout"});
+  }
+  return commands;
+}
+
+std::string last_line_of(Fd errors) {
+  std::string text;
+  std::array<char, 4 * KiB> block{};
+  while (const std::size_t count = read_some(errors.get(), block.data(), block.size())) {
+    text = text.substr(text.size() - std::min(text.size(), block.size())).append(block.data(), count);
+  }
+  const Strings lines = split(text, "\n");
+  return lines.empty() ? "" : lines.back();
+}
+
+/// Throws Error if the tool gave nothing.
+Contents examine_export(const Strings& command, const ExamineOptions& options) {
+  Pipe output = make_pipe();
+  Pipe errors = make_pipe();
+  std::future<std::string> complaint;
+  Process tool({.arguments = command, .descriptors = {{STDOUT_FILENO, output.write.get()}, {STDERR_FILENO, errors.write.get()}}});
+  output.write = Fd();
+  errors.write = Fd();
+  complaint = std::async(std::launch::async, last_line_of, std::move(errors.read));
+  StreamSource stream(output.read.get());
+  Contents contents = examine_stream(stream, options);
+  stream.skip(1 * MiB);
+  const auto status = tool.wait_for(Seconds(10));
+  tool.stop();
+  if (contents.kind != Contents::Kind::archive) {
+    throw Error("{} says: {}", command.front(), complaint.get());
+  }
+  if (status && !status->ok() && contents.haul.unreadable.empty()) {
+    contents.haul.unreadable.push_back({"", fmt::format("{} ended with {}: {}", command.front(), status->describe(), complaint.get())});
+  }
+  return contents;
+}
+
+}  // namespace
+
+bool looks_like_image_name(const std::string& target) {
+  constexpr std::array file_endings{".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2", ".whl", ".zip", ".conda", ".so", ".a", ".o", ".json", "/"};
+  const bool file_like = contains(target, ".so.") || std::any_of(file_endings.begin(), file_endings.end(), [&](const char* ending) { return target.ends_with(ending); });
+  const std::string lowered = lower(target);
+  return has_transport(target) || (!file_like && lowered.find_first_of("abcdefghijklmnopqrstuvwxyz0123456789") == 0 &&
+                                   lowered.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-/:@") == std::string::npos);
+}
+
+Contents examine_named_image(const std::string& name, const ExamineOptions& options) {
+  Strings reasons{"there is no such file"};
+  for (const Strings& command : export_commands(name, options)) {
+    try {
+      if (find_program(command.front())) {
+        return examine_export(command, options);
+      }
+    } catch (const Error& error) {
+      reasons.emplace_back(error.what());
+    }
+  }
+  if (reasons.size() == 1) {
+    reasons.push_back(fmt::format("if it is an image, run this where docker is installed: docker save {} | gpuprobe scan -", shell_quote(name)));
+  }
+  return {.haul = {.unreadable = {{"", join(reasons, "; ")}}}};
+}
+
+}  // namespace gpuprobe

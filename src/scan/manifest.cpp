@@ -1,0 +1,203 @@
+#include "gpuprobe/scan/manifest.hpp"
+
+#include <sys/utsname.h>
+
+#include <set>
+
+#include "gpuprobe/report/codec.hpp"
+
+namespace gpuprobe {
+namespace {
+
+constexpr std::size_t digest_length = 64;
+
+bool starts_with_digest(std::string_view name) { return name.size() >= digest_length && name.find_first_not_of("0123456789abcdef") >= digest_length; }
+
+const Json& member(const Json& json, const char* key) {
+  static const Json absent;
+  return json.is_object() && json.contains(key) ? json[key] : absent;
+}
+
+std::string text_of(const Json& json) { return json.is_string() ? json.get<std::string>() : ""; }
+
+std::optional<std::string> sha256_of(const Json& digest) {
+  const std::string text = text_of(digest);
+  return text.starts_with("sha256:") ? std::optional(text.substr(text.find(':') + 1)) : std::nullopt;
+}
+
+std::optional<std::string> platform_of(const Json& json) {
+  const std::string variant = text_of(member(json, "variant"));
+  const std::string processor = text_of(member(json, "architecture"));
+  return processor.empty() ? std::nullopt : std::optional(fmt::format("{}/{}{}{}", text_of(member(json, "os")), processor, variant.empty() ? "" : "/", variant));
+}
+
+bool matches_platform(const std::optional<std::string>& platform, const std::string& asked) {
+  std::string wanted = replace_all(replace_all(lower(asked), "x86_64", "amd64"), "aarch64", "arm64");
+  wanted = contains(wanted, "/") ? wanted : "linux/" + wanted;
+  return platform && (platform == wanted || platform->starts_with(wanted + "/") || *platform + "/v8" == wanted);
+}
+
+class ManifestReader {
+ public:
+  ManifestReader(BlobStore& store, const std::optional<std::string>& platform) : store_(store), platform_(platform) {}
+
+  std::optional<std::vector<ImageManifest>> read() {
+    if (store_.open("oci-layout") && store_.open("index.json")) {
+      read_index(document("index.json"), "", 0);
+    } else if (const auto file = store_.open("manifest.json"); !file || !read_manifest_file(*file)) {
+      return std::nullopt;
+    }
+    return choose();
+  }
+
+ private:
+  /// Other packages have a manifest.json too.
+  bool read_manifest_file(const Contents& file) {
+    const bool saved = trim(file.document).starts_with('[') && contains(file.document, "\"Config\"");
+    const bool copied = contains(file.document, "\"schemaVersion\"") && store_.open("version");
+    if (saved) {
+      for (const Json& image : document("manifest.json")) {
+        read_saved_image(image);
+      }
+    } else if (copied) {
+      flat_ = true;
+      read_oci_manifest(document("manifest.json"), "");
+    }
+    return saved || copied;
+  }
+
+  Json document(const std::string& path, const std::optional<std::string>& digest = std::nullopt) {
+    const auto file = store_.open(path);
+    if (!file) {
+      throw Error("the image lacks its {}", path);
+    }
+    if (digest && file->digest != digest) {
+      throw Error("corrupt: {} does not have the digest that names it", path);
+    }
+    try {
+      return parse_json(file->document);
+    } catch (const Error& error) {
+      throw Error("the image's {} is damaged: {}", path, error.what());
+    }
+  }
+
+  [[nodiscard]] std::string blob_path(const Json& descriptor) const {
+    const std::string digest = text_of(member(descriptor, "digest"));
+    return clean_path(flat_ ? digest.substr(digest.find(':') + 1) : "blobs/" + replace_all(digest, ":", "/"));
+  }
+
+  Json blob(const Json& descriptor) { return document(blob_path(descriptor), sha256_of(member(descriptor, "digest"))); }
+
+  void read_index(const Json& index, const std::string& name, int depth) {  // NOLINT(misc-no-recursion)
+    constexpr int deepest_index = 8;
+    constexpr std::size_t most_manifests = 1000;
+    for (const Json& descriptor : member(index, "manifests")) {
+      const std::string tag = text_of(member(member(descriptor, "annotations"), "org.opencontainers.image.ref.name"));
+      const auto platform = platform_of(member(descriptor, "platform"));
+      // `docker save` lists every platform of an image, and holds only those that were pulled.
+      const bool left_out = platform && depth > 0 && !store_.open(blob_path(descriptor));
+      if (platform == "unknown/unknown" || left_out || !seen_.insert(blob_path(descriptor)).second) {
+        continue;
+      }
+      if (depth > deepest_index || seen_.size() > most_manifests) {
+        throw Error("refused: the image has more than {} manifests, or indexes more than {} deep", most_manifests, deepest_index);
+      }
+      const Json manifest = blob(descriptor);
+      const std::string label = name.empty() ? tag : name;
+      manifest.contains("manifests") ? read_index(manifest, label, depth + 1) : read_oci_manifest(manifest, label);
+    }
+  }
+
+  void read_oci_manifest(const Json& manifest, const std::string& name) {
+    const std::string type = text_of(member(member(manifest, "config"), "mediaType"));
+    if (manifest.contains("artifactType") || (!type.empty() && !contains(type, "image"))) {
+      return;  // a signature or an attestation
+    }
+    ImageManifest image{.name = name};
+    for (const Json& descriptor : member(manifest, "layers")) {
+      image.layers.push_back({blob_path(descriptor), {.digest = text_of(member(descriptor, "digest"))}, sha256_of(member(descriptor, "digest"))});
+    }
+    add_image(std::move(image), blob(member(manifest, "config")));
+  }
+
+  void read_saved_image(const Json& saved) {
+    const Json& tags = member(saved, "RepoTags");
+    ImageManifest image{.name = tags.is_array() && !tags.empty() ? text_of(tags.front()) : ""};
+    for (const Json& layer : member(saved, "Layers")) {
+      const std::string path = clean_path(text_of(layer));
+      const std::string file = base_name(path);
+      image.layers.push_back({path, {.digest = path}, starts_with_digest(file) ? std::optional(file.substr(0, digest_length)) : std::nullopt});
+    }
+    add_image(std::move(image), document(clean_path(text_of(member(saved, "Config")))));
+  }
+
+  void add_image(ImageManifest image, const Json& config) {
+    image.platform = platform_of(config);
+    for (const Json& assignment : member(member(config, "config"), "Env")) {
+      add_assignment(image.environment, text_of(assignment));
+    }
+    if (const std::string user = text_of(member(member(config, "config"), "User")); !user.empty()) {
+      image.user = user;
+    }
+    Strings steps;
+    for (const Json& step : member(config, "history")) {
+      if (member(step, "empty_layer") != true) {
+        constexpr std::size_t longest_step = 300;
+        steps.push_back(keep_head(valid_utf8(join(split(text_of(member(step, "created_by")), " \t\n"), " ")), longest_step));
+      }
+    }
+    const Json& diff_ids = member(member(config, "rootfs"), "diff_ids");
+    if (diff_ids.is_array() && diff_ids.size() != image.layers.size()) {
+      throw Error("corrupt: the image's manifest has {}, and its configuration {}", counted(image.layers.size(), "layer"), diff_ids.size());
+    }
+    for (std::size_t at = 0; at < image.layers.size(); ++at) {
+      LayerSource& source = image.layers[at];
+      source.layer.number = static_cast<int>(at + 1);
+      source.layer.created_by = steps.size() == image.layers.size() && !steps[at].empty() ? std::optional(steps[at]) : std::nullopt;
+      source.diff_id = diff_ids.is_array() ? sha256_of(diff_ids[at]) : std::nullopt;
+    }
+    images_.push_back(std::move(image));
+  }
+
+  std::vector<ImageManifest> choose() {
+    std::set<std::string> platforms;
+    std::map<std::string, std::set<std::string>> by_name;
+    for (const ImageManifest& image : images_) {
+      platforms.insert(image.platform.value_or("unknown"));
+      by_name[image.name].insert(image.platform.value_or("unknown"));
+    }
+    if (images_.empty()) {
+      throw Error("its manifest lists no image");
+    }
+    utsname machine{};
+    ::uname(&machine);
+    const std::string wanted = platform_.value_or(machine.machine);
+    std::erase_if(images_, [&](const ImageManifest& image) { return (platform_ || by_name[image.name].size() > 1) && !matches_platform(image.platform, wanted); });
+    if (images_.empty()) {
+      throw Error("it has no image for {}; choose from {} with --platform", wanted, listing({platforms.begin(), platforms.end()}));
+    }
+    return std::move(images_);
+  }
+
+  BlobStore& store_;
+  const std::optional<std::string>& platform_;
+  /// Blobs lie at the top, named by their bare digest.
+  bool flat_ = false;
+  std::set<std::string> seen_;
+  std::vector<ImageManifest> images_;
+};
+
+}  // namespace
+
+bool may_be_image_part(std::string_view path) {
+  constexpr std::array names{"manifest.json", "index.json", "oci-layout", "version", "etc/passwd", "etc/group"};
+  const bool at_top = !contains(path, "/");
+  return std::find(names.begin(), names.end(), path) != names.end() || path.starts_with("blobs/") || base_name(path) == "layer.tar" ||
+         (at_top && (path.ends_with(".json") || contains(path, ".tar") || path.starts_with("sha256:") || starts_with_digest(path)));
+}
+
+std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store, const std::optional<std::string>& platform) {
+  return ManifestReader(store, platform).read();
+}
+
+}  // namespace gpuprobe

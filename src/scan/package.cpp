@@ -1,0 +1,192 @@
+#include "gpuprobe/scan/package.hpp"
+
+#include "gpuprobe/scan/image.hpp"
+#include "gpuprobe/scan/sources.hpp"
+#include "gpuprobe/util/parallel.hpp"
+
+// NOLINTBEGIN(misc-no-recursion): packages nest, up to `deepest_nesting`
+namespace gpuprobe {
+namespace {
+
+/// A large entry of a seekable archive, which is examined later and beside the others.
+struct DeferredEntry {
+  std::size_t index;
+  ArchiveEntry entry;
+  std::optional<FileRange> range;
+};
+
+class PackageReader {
+ public:
+  PackageReader(Source& source, Packing packing, const Examination& examination) : source_(source), packing_(packing), examination_(examination) {}
+
+  Listing read() {
+    std::optional<Archive> archive;
+    try {
+      open(archive);
+      while (const auto entry = archive->next()) {
+        take(*archive, *entry);
+      }
+      listing_.lacks_end_marker = archive->lacks_end_marker();
+    } catch (const Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      listing_.error = error.what();
+    }
+    examine_deferred();
+    return std::move(listing_);
+  }
+
+ private:
+  void open(std::optional<Archive>& archive) {
+    try {
+      archive.emplace(source_, packing_, examination_.range);
+    } catch (const Error&) {
+      if (packing_ != Packing::zip || !examination_.range) {
+        throw;
+      }
+      listing_.error = "truncated or corrupt zip archive: the directory at its end is missing";
+      examination_.range.reset();
+      archive.emplace(source_, packing_);
+    }
+  }
+
+  Contents examine_entry(Source& source, const ArchiveEntry& entry, std::optional<FileRange> range) const {
+    const Examination inner{examination_.options, examination_.allowance, examination_.depth + 1, range, packing_ == Packing::tar && may_be_image_part(entry.path)};
+    if (packing_ == Packing::tar && range) {
+      return examine(source, inner);
+    }
+    // A zip entry is inflated here, and a sparse tar entry grows.
+    WatchedSource counted_source(source, [&](std::string_view data) { examination_.allowance.count_output(data.size()); });
+    Contents contents = examine(counted_source, inner);
+    try {
+      counted_source.skip(packing_ == Packing::zip && contents.haul.unreadable.empty() ? UINT64_MAX : 0);  // up to its checksum
+    } catch (const Refusal&) {
+      throw;
+    } catch (const Error& error) {
+      contents.haul.unreadable.push_back({"", error.what()});
+    }
+    return contents;
+  }
+
+  void keep(std::size_t index, Contents contents) {
+    listing_.files_seen += std::exchange(contents.haul.files_seen, 0);
+    if (!contents.empty()) {
+      listing_.contents[index] = std::make_shared<const Contents>(std::move(contents));
+    }
+  }
+
+  void take(Archive& archive, const ArchiveEntry& entry) {
+    const std::size_t index = listing_.entries.size();
+    examination_.allowance.count_entry();
+    examination_.allowance.count_kept(listing_.entries.add(entry));
+    if (entry.kind != ArchiveEntry::Kind::file) {
+      return;
+    }
+    ++listing_.files_seen;
+    // To come back to a zip entry means to read the zip's directory again.
+    constexpr std::size_t most_revisited = 64;
+    const bool revisit = packing_ == Packing::zip && examination_.range && entry.size >= 8 * MiB && deferred_.size() < most_revisited;
+    if (revisit || (archive.entry_range() && entry.size >= 256 * KiB)) {
+      deferred_.push_back({index, entry, archive.entry_range()});
+    } else {
+      keep(index, examine_entry(archive, entry, std::nullopt));
+    }
+  }
+
+  [[nodiscard]] Contents examine_again(const DeferredEntry& deferred) const {
+    if (deferred.range) {
+      FileSource source(*deferred.range);
+      return examine_entry(source, deferred.entry, deferred.range);
+    }
+    Archive archive(source_, packing_, examination_.range);
+    for (std::size_t passed = 0; passed <= deferred.index; ++passed) {
+      archive.next();
+    }
+    return examine_entry(archive, deferred.entry, std::nullopt);
+  }
+
+  void examine_deferred() {
+    std::stable_sort(deferred_.begin(), deferred_.end(), [](const DeferredEntry& a, const DeferredEntry& b) { return a.entry.size > b.entry.size; });
+    std::vector<Contents> results(deferred_.size());
+    parallel_for(deferred_.size(), [&](std::size_t at) { results[at] = examine_again(deferred_[at]); });
+    for (std::size_t at = 0; at < results.size(); ++at) {
+      keep(deferred_[at].index, std::move(results[at]));
+    }
+  }
+
+  Source& source_;
+  Packing packing_;
+  Examination examination_;
+  Listing listing_;
+  std::vector<DeferredEntry> deferred_;
+};
+
+/// The members of an archive that has been read, as the parts of an image.
+class UnpackedStore : public BlobStore {
+ public:
+  explicit UnpackedStore(const FileTree& tree) : tree_(tree) {}
+
+  std::shared_ptr<const Contents> open(const std::string& path) override {
+    const FileTree::Node* node = tree_.find(path);
+    return node != nullptr ? node->contents : nullptr;
+  }
+
+ private:
+  const FileTree& tree_;
+};
+
+}  // namespace
+
+Listing read_package(Source& source, Packing packing, const Examination& examination) { return PackageReader(source, packing, examination).read(); }
+
+Haul haul_of(const FileTree& tree, const ExamineOptions& options) {
+  struct Names {
+    const FileTree::Node* node = nullptr;
+    Strings paths;
+  };
+  std::map<const Contents*, Names> files;
+  for (const auto& [path, node] : tree.nodes()) {
+    const bool link = node.kind == ArchiveEntry::Kind::symlink;
+    if (const FileTree::Node* real = link ? tree.find(path) : &node; real != nullptr && real->contents) {
+      Names& names = files[real->contents.get()];
+      names.paths.insert(link || names.node != nullptr ? names.paths.end() : names.paths.begin(), "!" + path);
+      names.node = link || names.node != nullptr ? names.node : real;
+    }
+  }
+  Haul all;
+  for (const auto& [contents, names] : files) {
+    Haul haul = haul_of(*contents, options);
+    for (FoundFile& file : haul.files) {
+      if (file.path.empty()) {
+        file.other_paths.assign(names.paths.begin() + 1, names.paths.end());
+      }
+      file.layer = names.node->layer != nullptr && !file.layer ? *names.node->layer : file.layer;
+    }
+    all.absorb(std::move(haul), names.paths.front());
+  }
+  return all;
+}
+
+Haul haul_of(const Contents& contents, const ExamineOptions& options) {
+  Haul haul = contents.haul;
+  if (!contents.listing) {
+    return haul;
+  }
+  const Listing& listing = *contents.listing;
+  if (listing.error || listing.lacks_end_marker) {
+    haul.unreadable = {{"", listing.error.value_or("truncated: the tar archive has no end marker")}};
+  }
+  FileTree tree;
+  tree.unpack(listing);
+  UnpackedStore store(tree);
+  if (auto image = read_images(store, options)) {
+    haul.absorb(std::move(*image));
+  } else {
+    haul.files_seen += listing.files_seen;
+    haul.absorb(haul_of(tree, options));
+  }
+  return haul;
+}
+
+}  // namespace gpuprobe
+// NOLINTEND(misc-no-recursion)

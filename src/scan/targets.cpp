@@ -1,0 +1,154 @@
+#include "gpuprobe/scan/targets.hpp"
+
+#include <fnmatch.h>
+
+#include "gpuprobe/binary/elf_file.hpp"
+#include "gpuprobe/binary/input.hpp"
+#include "gpuprobe/scan/dependencies.hpp"
+#include "gpuprobe/scan/image.hpp"
+#include "gpuprobe/scan/image_name.hpp"
+#include "gpuprobe/scan/walk.hpp"
+#include "gpuprobe/util/parallel.hpp"
+
+namespace gpuprobe {
+namespace {
+
+bool matches_glob(const std::string& path, const std::string& glob) {
+  std::string pattern = replace_all(glob, "!", "/");
+  pattern = replace_all(pattern.substr(0, pattern.find_last_not_of('/') + 1), "[/", "[!");
+  const std::string plain = "/" + replace_all(path, "!", "/");
+  for (std::size_t slash = 0; slash != std::string::npos; slash = plain.find('/', slash + 1)) {
+    if (::fnmatch(pattern.c_str(), plain.c_str() + slash + (pattern.starts_with('/') ? 0 : 1), FNM_LEADING_DIR) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The files of an OCI layout or an unpacked `docker save`, read when they are asked for.
+class DirectoryStore : public BlobStore {
+ public:
+  DirectoryStore(fs::path directory, const ExamineOptions& options) : directory_(std::move(directory)), options_(options) {}
+
+  std::shared_ptr<const Contents> open(const std::string& path) override {
+    std::error_code ignored;
+    return fs::is_regular_file(directory_ / path, ignored) ? std::make_shared<const Contents>(examine_path(directory_ / path, options_, true)) : nullptr;
+  }
+
+ private:
+  fs::path directory_;
+  const ExamineOptions& options_;
+};
+
+class Search {
+ public:
+  explicit Search(const SearchOptions& options) : options_(options) {}
+
+  Haul run(const Strings& targets) {
+    for (const auto& target : targets) {
+      add_target(target);
+    }
+    examine_files();
+    haul_.absorb(std::move(walk_.faults()));
+    haul_.files_excluded += std::erase_if(haul_.files, [&](const FoundFile& file) { return excluded(file.path) || any_excluded(file.other_paths); });
+    haul_.files_excluded += std::erase_if(haul_.unreadable, [&](const Unreadable& input) { return excluded(input.path); });
+    const auto by_path = [](const auto& a, const auto& b) { return a.path < b.path; };
+    std::sort(haul_.files.begin(), haul_.files.end(), by_path);
+    std::stable_sort(haul_.unreadable.begin(), haul_.unreadable.end(), by_path);
+    std::sort(haul_.images.begin(), haul_.images.end(), by_path);
+    return std::move(haul_);
+  }
+
+ private:
+  [[nodiscard]] bool excluded(const std::string& path) const {
+    return std::any_of(options_.excludes.begin(), options_.excludes.end(), [&](const std::string& glob) { return matches_glob(path, glob); });
+  }
+
+  [[nodiscard]] bool any_excluded(const Strings& paths) const {
+    return std::any_of(paths.begin(), paths.end(), [&](const std::string& path) { return excluded(path); });
+  }
+
+  bool claim_image(const std::string& directory) {
+    DirectoryStore store(directory, options_.examine);
+    auto image = options_.examine.open_packages ? read_images(store, options_.examine) : std::nullopt;
+    if (image) {
+      haul_.absorb(std::move(*image), directory.substr(0, directory.find_last_not_of('/') + 1));
+    }
+    return image.has_value();
+  }
+
+  void add_target(const std::string& target) {
+    progress_.show("reading " + input_name(target));
+    std::error_code ignored;
+    const auto type = target == "-" ? fs::file_type::fifo : fs::status(target, ignored).type();
+    if (type == fs::file_type::directory) {
+      walk_.add_directory(target);
+    } else if (type == fs::file_type::not_found && options_.examine.open_packages && looks_like_image_name(target)) {
+      take(examine_named_image(target, options_.examine), {{target}, 0, true});
+    } else if (type == fs::file_type::fifo && options_.examine.open_packages) {
+      take(examine_path(target, options_.examine), {{input_name(target)}, 0, true});
+    } else if (type == fs::file_type::regular || type == fs::file_type::not_found || type == fs::file_type::none) {
+      walk_.add_file(target, true);
+      add_dependencies(target);
+    } else {
+      haul_.unreadable.push_back({input_name(target), "it is not a regular file or a directory"});
+    }
+  }
+
+  void add_dependencies(const std::string& target) {
+    const auto elf = options_.follow != Follow::nothing ? ElfFile::open(target) : std::nullopt;
+    if (!elf || (options_.follow == Follow::executables && !elf->interpreter())) {
+      return;
+    }
+    const Dependencies found = find_dependencies(target);
+    for (const auto& path : found.paths) {
+      walk_.add_file(path, false);
+    }
+    for (const Unreadable& missing : found.missing) {
+      if (options_.follow == Follow::everything) {
+        haul_.unreadable.push_back(missing);
+      } else {
+        log_line(fmt::format("{} is left out: {}", missing.path, missing.reason));
+      }
+    }
+  }
+
+  void take(Contents contents, const WalkedFile& file) {
+    Haul& haul = contents.haul;
+    if (file.named && haul.empty() && contents.kind == Contents::Kind::other) {
+      haul.unreadable.push_back({"", "it is empty, or no kind of binary, package or image that gpuprobe knows; for a script, try `gpuprobe run`"});
+    } else if (file.named && contents.kind == Contents::Kind::archive && !options_.examine.open_packages) {
+      haul.unreadable.push_back({"", "it is a package or an image; unpack it first, or use `gpuprobe scan`"});
+    }
+    ++haul.files_seen;
+    if (contents.kind == Contents::Kind::binary && !haul.files.empty()) {
+      haul.files.front().named = file.named;
+      haul.files.front().other_paths.assign(file.paths.begin() + 1, file.paths.end());
+    }
+    const std::lock_guard lock(mutex_);
+    haul_.absorb(std::move(haul), file.paths.front());
+  }
+
+  void examine_files() {
+    std::vector<WalkedFile>& files = walk_.files();
+    haul_.files_excluded += std::erase_if(files, [&](const WalkedFile& file) { return any_excluded(file.paths); });
+    std::stable_partition(files.begin(), files.end(), [](const WalkedFile& file) { return file.size >= 16 * MiB; });
+    parallel_for(files.size(), [&](std::size_t at) {
+      const std::string& path = files[at].paths.front();
+      progress_.show(fmt::format("{} of {}: {}", at + 1, files.size(), base_name(path)));
+      take(examine_path(path == "-" ? "./-" : path, options_.examine), files[at]);
+    });
+  }
+
+  const SearchOptions& options_;
+  Progress progress_;
+  Walk walk_{[this](const std::string& path) { return excluded(path); }, [this](const std::string& directory) { return claim_image(directory); }};
+  std::mutex mutex_;
+  Haul haul_;
+};
+
+}  // namespace
+
+Haul search_targets(const Strings& targets, const SearchOptions& options) { return Search(options).run(targets); }
+
+}  // namespace gpuprobe

@@ -1,0 +1,153 @@
+#include "gpuprobe/tracer/contexts.hpp"
+
+#include <cuda.h>
+
+namespace gpuprobe::tracer {
+namespace {
+
+struct DriverFunctions {
+  decltype(&cuCtxGetCurrent) current_context;
+  CUresult (*current_device)(CUdevice*);
+  decltype(&cuDevicePrimaryCtxGetState) primary_state;
+  decltype(&cuDeviceGetAttribute) attribute;
+  decltype(&cuDeviceGetName) name;
+  decltype(&cuDeviceGetUuid_v2) uuid;
+  decltype(&cuDriverGetVersion) version;
+} driver_functions;
+
+struct IdleContext {
+  std::atomic<Word> handle;
+  std::atomic<Record*> record;
+};
+std::array<IdleContext, 64> idle_contexts;
+/// While it is 0, as in most programs, work costs no call into the driver.
+std::atomic<int> idle_count = 0;
+
+/// The exported symbols of a library that is mapped and not yet relocated.
+class Exports {
+ public:
+  explicit Exports(const link_map& library) : base_(library.l_addr) {
+    for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
+      // The loader has added the base to these, unless the table is read-only.
+      const Word address = entry->d_un.d_ptr < base_ ? entry->d_un.d_ptr + base_ : entry->d_un.d_ptr;
+      if (entry->d_tag == DT_SYMTAB) {
+        symbols_ = from_word<const ElfW(Sym)>(address);
+      } else if (entry->d_tag == DT_STRTAB) {
+        names_ = from_word<const char>(address);
+      } else if (entry->d_tag == DT_HASH) {
+        count_ = from_word<const std::uint32_t>(address)[1];
+      } else if (entry->d_tag == DT_GNU_HASH) {
+        count_ = count_by_gnu_hash(from_word<const std::uint32_t>(address));
+      }
+    }
+  }
+
+  template <class Function>
+  void find(Function*& function, const char* name) const {
+    for (std::uint32_t at = 0; at < count_ && symbols_ != nullptr && names_ != nullptr; ++at) {
+      if (symbols_[at].st_shndx != SHN_UNDEF && equals(names_ + symbols_[at].st_name, name)) {
+        function = from_word<Function>(base_ + symbols_[at].st_value);
+      }
+    }
+  }
+
+ private:
+  /// The table has no count; it ends with the chain of its highest bucket.
+  static std::uint32_t count_by_gnu_hash(const std::uint32_t* table) {
+    const std::uint32_t* buckets = table + 4 + std::size_t{2} * table[2];
+    std::uint32_t last = 0;
+    for (std::uint32_t at = 0; at < table[0]; ++at) {
+      last = buckets[at] > last ? buckets[at] : last;
+    }
+    while (last >= table[1] && (buckets[table[0] + last - table[1]] & 1U) == 0) {
+      ++last;
+    }
+    return last + 1;
+  }
+
+  Word base_;
+  const ElfW(Sym) * symbols_ = nullptr;
+  const char* names_ = nullptr;
+  std::uint32_t count_ = 0;
+};
+
+template <class Function, class... Args>
+void ask(Function* function, Args... arguments) {
+  if (function != nullptr) {
+    function(arguments...);
+  }
+}
+
+void remember_idle(Word context, Record& record) {
+  for (IdleContext& slot : idle_contexts) {
+    if (slot.handle == context) {
+      slot.record = &record;  // the context that had this handle was destroyed
+      return;
+    }
+  }
+  for (IdleContext& slot : idle_contexts) {
+    if (Record* none = nullptr; slot.record.compare_exchange_strong(none, &record)) {
+      slot.handle = context;
+      ++idle_count;
+      return;
+    }
+  }
+  record.values[0] = 1;  // what cannot be watched must not be called idle
+}
+
+}  // namespace
+
+void attach_driver(const link_map& driver) {
+  const Exports exports(driver);
+  driver_functions = {};
+  exports.find(driver_functions.current_context, "cuCtxGetCurrent");
+  exports.find(driver_functions.current_device, "cuCtxGetDevice");
+  exports.find(driver_functions.primary_state, "cuDevicePrimaryCtxGetState");
+  exports.find(driver_functions.attribute, "cuDeviceGetAttribute");
+  exports.find(driver_functions.name, "cuDeviceGetName");
+  exports.find(driver_functions.uuid, "cuDeviceGetUuid");
+  exports.find(driver_functions.uuid, "cuDeviceGetUuid_v2");
+  exports.find(driver_functions.version, "cuDriverGetVersion");
+}
+
+bool primary_context_is_active(int device) {
+  unsigned flags = 0;
+  int active = 0;
+  ask(driver_functions.primary_state, device, &flags, &active);
+  return active != 0;
+}
+
+void describe_context(Record& record, Word context, int device) {
+  if (device < 0) {
+    ask(driver_functions.current_device, &device);
+  }
+  Device facts{};
+  facts.ordinal = device;
+  ask(driver_functions.uuid, reinterpret_cast<CUuuid*>(facts.uuid.data()), device);
+  ask(driver_functions.name, facts.name.data(), static_cast<int>(facts.name.size() - 1), device);
+  ask(driver_functions.attribute, &facts.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  ask(driver_functions.attribute, &facts.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  ask(driver_functions.attribute, &facts.domain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, device);
+  ask(driver_functions.attribute, &facts.bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device);
+  ask(driver_functions.attribute, &facts.slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device);
+  ask(driver_functions.version, &facts.driver);
+  record.text = store({{&facts, sizeof facts}});
+  record.values[0] = driver_functions.current_context == nullptr ? 1 : 0;
+  remember_idle(context, record);
+}
+
+void note_work() {
+  if (idle_count.load(std::memory_order_relaxed) == 0) {
+    return;
+  }
+  CUcontext current = nullptr;
+  ask(driver_functions.current_context, &current);
+  for (IdleContext& slot : idle_contexts) {
+    if (Word handle = slot.handle.load(std::memory_order_relaxed); handle != 0 && handle == to_word(current) && slot.handle.compare_exchange_strong(handle, 0)) {
+      slot.record.exchange(nullptr)->values[0] = 1;
+      --idle_count;
+    }
+  }
+}
+
+}  // namespace gpuprobe::tracer

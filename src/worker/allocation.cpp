@@ -1,0 +1,71 @@
+#include "gpuprobe/worker/allocation.hpp"
+
+#include "gpuprobe/report/phases.hpp"
+#include "gpuprobe/report/statistics.hpp"
+
+namespace gpuprobe {
+namespace {
+
+template <class Allocate, class Free>
+void sample_allocation(const char* kind, std::size_t size, Allocate allocate, Free free) {
+  constexpr std::size_t most_samples = 100;
+  constexpr std::size_t fewest_samples = 5;
+  constexpr Millis allowance(40);
+  begin_phase(phase::steady_allocation);
+  allocate();
+  free();
+  Samples allocating;
+  Samples freeing;
+  for (const Stopwatch spent; freeing.size() < most_samples && (freeing.size() < fewest_samples || spent.elapsed() < allowance);) {
+    allocating.push_back(time_of(allocate));
+    freeing.push_back(time_of(free));
+  }
+  send_event({.allocation = Allocation{kind, size, distribution_of(allocating), distribution_of(freeing)}});
+}
+
+bool has_memory_pools(const Cuda& cuda, CUdevice device) {
+  int supported = 0;
+  return cuda.allocate_async && cuda.device_attribute.attempt(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device) && supported != 0;
+}
+
+}  // namespace
+
+void time_first_allocations(const Cuda& cuda, CUdevice device) {
+  if (has_memory_pools(cuda, device)) {
+    CUdeviceptr pooled = 0;
+    timed_phase(phase::first_pool_allocation, [&] { cuda.allocate_async(&pooled, 1U, nullptr); });
+    cuda.free_async(pooled, nullptr);
+    cuda.synchronize();
+  } else {
+    skip_phase(phase::first_pool_allocation, "this driver or GPU has no cuMemAllocAsync");
+  }
+  Owned pinned(cuda.free_pinned);
+  timed_phase(phase::first_pinned_allocation, [&] { cuda.allocate_pinned(pinned.out(), 1U, 0U); });
+}
+
+void time_steady_allocations(const Cuda& cuda, CUdevice device) {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  cuda.memory_info(&free, &total);
+  CUdeviceptr block = 0;
+  void* pinned = nullptr;
+  for (const std::size_t size : {1 * KiB, 1 * MiB, 32 * MiB}) {
+    if (size > free / 8) {
+      break;  // the rest belongs to whoever else uses this GPU
+    }
+    const auto allocate = [&] { cuda.allocate(&block, size); };
+    const auto release = [&] { cuda.free(block); };
+    sample_allocation("device", size, allocate, release);
+    {
+      const auto held = allocate_on_device(cuda, size);
+      sample_allocation("device_held", size, allocate, release);
+    }
+    if (has_memory_pools(cuda, device)) {
+      sample_allocation("pool", size, [&] { cuda.allocate_async(&block, size, nullptr); }, [&] { cuda.free_async(block, nullptr); });
+      cuda.synchronize();
+    }
+    sample_allocation("pinned", size, [&] { cuda.allocate_pinned(&pinned, size, 0U); }, [&] { cuda.free_pinned(pinned); });
+  }
+}
+
+}  // namespace gpuprobe

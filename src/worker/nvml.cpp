@@ -1,0 +1,146 @@
+#include "gpuprobe/worker/nvml.hpp"
+
+#include <fmt/format.h>
+
+#include "gpuprobe/report/lookup.hpp"
+#include "gpuprobe/report/phases.hpp"
+#include "gpuprobe/worker/channel.hpp"
+#include "gpuprobe/worker/tasks.hpp"
+
+namespace gpuprobe {
+namespace {
+
+// Not every toolkit has nvml.h, so the layouts of NVML's frozen, versioned structures are stated here.
+struct NvmlPciInfo {
+  std::array<char, 16> legacy_id;
+  int domain;
+  int bus;
+  int device;
+  std::array<unsigned, 2> ids;
+  std::array<char, 32> id;
+};
+
+struct NvmlMemory {
+  unsigned version = sizeof(NvmlMemory) | 2U << 24U;
+  std::uint64_t total = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t free = 0;
+  std::uint64_t used = 0;
+};
+
+struct NvmlFabric {
+  std::array<char, 16> cluster;
+  int status;
+  unsigned clique;
+  unsigned char state;
+};
+
+constexpr int nvml_success = 0;
+constexpr int nvml_insufficient_size = 7;
+constexpr int nvml_function_not_found = 13;
+constexpr unsigned char fabric_completed = 3;
+
+}  // namespace
+
+template <class... Args>
+int Nvml::call(const char* name, Args... arguments) const {
+  auto* function = library_.find<int(Args...)>(name);
+  return function != nullptr ? function(arguments...) : nvml_function_not_found;
+}
+
+Nvml::Nvml() {
+  if (!library_) {
+    throw Unavailable(library_.error());
+  }
+  if (const int status = call("nvmlInit_v2"); status != nvml_success) {
+    auto* describe = library_.find<const char*(int)>("nvmlErrorString");
+    throw Unavailable(fmt::format("nvmlInit returned {} ({})", status, describe != nullptr ? describe(status) : "unknown"));
+  }
+}
+
+Nvml::~Nvml() { call("nvmlShutdown"); }
+
+std::optional<unsigned> Nvml::number(const char* query, void* device) const {
+  unsigned value = 0;
+  return call(query, device, &value) == nvml_success ? std::optional(value) : std::nullopt;
+}
+
+std::string Nvml::text(const char* query, void* device) const {
+  std::array<char, 128> value{};
+  call(query, device, value.data(), static_cast<unsigned>(value.size() - 1));
+  return value.data();
+}
+
+void Nvml::add_mig_instances(void* device, Board& board) const {
+  unsigned current = 0;
+  unsigned pending = 0;
+  board.mig_enabled = call("nvmlDeviceGetMigMode", device, &current, &pending) == nvml_success && current != 0;
+  const unsigned slots = board.mig_enabled ? number("nvmlDeviceGetMaxMigDeviceCount", device).value_or(0) : 0;
+  for (unsigned slot = 0; slot < slots; ++slot) {
+    if (void* instance = nullptr; call("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &instance) == nvml_success) {
+      board.mig_instances.push_back({text("nvmlDeviceGetUUID", instance), text("nvmlDeviceGetName", instance)});
+    }
+  }
+}
+
+Board Nvml::describe_board(void* device) const {
+  Board board{.name = text("nvmlDeviceGetName", device), .uuid = text("nvmlDeviceGetUUID", device)};
+  if (NvmlPciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", device, &pci) == nvml_success) {
+    board.pci_bus_id = format_pci_address(pci.domain, pci.bus, pci.device);
+  }
+  if (int major = 0, minor = 0; call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == nvml_success) {
+    board.arch = Arch{major * 10 + minor};
+  }
+  if (const auto mode = number("nvmlDeviceGetPersistenceMode", device)) {
+    board.persistence = *mode != 0;
+  }
+  if (const auto mode = number("nvmlDeviceGetComputeMode", device)) {
+    board.exclusive = *mode != 0;
+  }
+  if (NvmlFabric fabric{}; call("nvmlDeviceGetGpuFabricInfo", device, &fabric) == nvml_success && fabric.state != 0) {
+    board.fabric_ready = fabric.state == fabric_completed && fabric.status == nvml_success;
+  }
+  if (NvmlMemory memory; call("nvmlDeviceGetMemoryInfo_v2", device, &memory) == nvml_success) {
+    board.used_memory_bytes = memory.used;
+  }
+  // With no room for the list, every version of this call gives only the count.
+  for (const char* query : {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"}) {
+    unsigned count = 0;
+    const int status = call(query, device, &count, static_cast<void*>(nullptr));
+    if (!board.process_count && (status == nvml_success || status == nvml_insufficient_size)) {
+      board.process_count = static_cast<int>(count);
+    }
+  }
+  add_mig_instances(device, board);
+  return board;
+}
+
+std::vector<Board> Nvml::boards() const {
+  unsigned count = 0;
+  call("nvmlDeviceGetCount_v2", &count);
+  std::vector<Board> found;
+  for (unsigned index = 0; index < count; ++index) {
+    if (void* device = nullptr; call("nvmlDeviceGetHandleByIndex_v2", index, &device) == nvml_success) {
+      found.push_back(describe_board(device));
+    }
+  }
+  return found;
+}
+
+std::optional<PcieLink> Nvml::link_of(const std::string& pci_bus_id) const {
+  void* device = nullptr;
+  if (call("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.c_str(), &device) != nvml_success) {
+    return std::nullopt;
+  }
+  const auto value = [&](const char* query) { return static_cast<int>(number(query, device).value_or(0)); };
+  const PcieLink link{value("nvmlDeviceGetCurrPcieLinkGeneration"), value("nvmlDeviceGetCurrPcieLinkWidth"),
+                      value("nvmlDeviceGetMaxPcieLinkGeneration"), value("nvmlDeviceGetMaxPcieLinkWidth")};
+  return link.generation != 0 && link.width != 0 ? std::optional(link) : std::nullopt;
+}
+
+void run_inventory() {
+  begin_phase(phase::inventory);
+  if_available({phase::inventory}, [] { send_event({.boards = Nvml().boards()}); });
+}
+
+}  // namespace gpuprobe

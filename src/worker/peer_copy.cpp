@@ -1,0 +1,60 @@
+#include <cstring>
+
+#include "gpuprobe/report/phases.hpp"
+#include "gpuprobe/worker/start_up.hpp"
+#include "gpuprobe/worker/tasks.hpp"
+#include "gpuprobe/worker/transfer.hpp"
+
+namespace gpuprobe {
+namespace {
+
+CopyPoint measure_to_peer(const Cuda& cuda, const PrimaryContext& own, const PrimaryContext& peer, std::size_t size) {
+  CopyPoint point{.size_bytes = size};
+  const HostBuffer host(size);
+  cuda.set_context(peer.get());
+  Owned target(cuda.free);
+  point.setup = time_of([&] { cuda.allocate(target.out(), size); });
+  cuda.fill(target.get(), static_cast<unsigned char>(0), size);
+  cuda.synchronize();
+  cuda.set_context(own.get());
+  const auto source = allocate_on_device(cuda, size);
+  const auto stream = make_stream(cuda);
+  write_pattern(host.get(), size, 0);
+  cuda.copy_to_device(source.get(), host.get(), size);
+  cuda.synchronize();
+  sample_copies(point, [&] {
+    cuda.copy_to_peer_async(target.get(), peer.get(), source.get(), own.get(), size, stream.get());
+    cuda.await_stream(stream.get());
+  });
+  std::memset(host.get(), 0, size);
+  cuda.copy_to_host(host.get(), target.get(), size);
+  check_pattern(host.get(), size, 0, Method::peer);
+  return point;
+}
+
+}  // namespace
+
+void run_peer_copy(const Request& request) {
+  const StartedDriver driver;
+  const Cuda& cuda = driver.cuda();
+  const auto own = timed_context(cuda, driver.gpu(request).index);
+  for (const int ordinal : request.peers) {
+    begin_phase(phase::transfer);
+    const PrimaryContext peer(cuda, ordinal);
+    cuda.set_context(own->get());
+    Curve curve{.method = Method::peer, .direction = Direction::to_peer, .peer = ordinal};
+    int direct = 0;
+    cuda.can_access_peer(&direct, own->device(), peer.device());
+    if (direct != 0) {
+      curve.enable = time_of([&] { cuda.enable_peer(peer.get(), 0U); });
+    } else {
+      curve.note = "no peer access, so copies pass through the host";
+    }
+    for (const std::uint64_t size : request.sizes) {
+      curve.points.push_back(measure_to_peer(cuda, *own, peer, size));
+    }
+    send_event({.curve = curve});
+  }
+}
+
+}  // namespace gpuprobe

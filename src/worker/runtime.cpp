@@ -1,0 +1,91 @@
+#include "gpuprobe/worker/runtime.hpp"
+
+#include <cuda_runtime_api.h>
+#include <fmt/format.h>
+
+#include "gpuprobe/worker/channel.hpp"
+#include "gpuprobe/worker/library.hpp"
+
+namespace gpuprobe {
+namespace {
+
+struct RuntimeApi {
+  std::optional<std::string> path;
+  decltype(&cudaSetDevice) set_device = cudaSetDevice;
+  cudaError_t (*allocate)(void**, std::size_t) = cudaMalloc;
+  decltype(&cudaFree) free = cudaFree;
+  decltype(&cudaRuntimeGetVersion) version = cudaRuntimeGetVersion;
+  decltype(&cudaGetErrorName) error_name = cudaGetErrorName;
+};
+
+std::optional<RuntimeApi> runtime_in(const Library& library) {
+  RuntimeApi api{library.path(),
+                 library.find<decltype(cudaSetDevice)>("cudaSetDevice"),
+                 library.find<cudaError_t(void**, std::size_t)>("cudaMalloc"),
+                 library.find<decltype(cudaFree)>("cudaFree"),
+                 library.find<decltype(cudaRuntimeGetVersion)>("cudaRuntimeGetVersion"),
+                 library.find<decltype(cudaGetErrorName)>("cudaGetErrorName")};
+  const bool whole = api.set_device != nullptr && api.allocate != nullptr && api.free != nullptr && api.version != nullptr &&
+                     api.error_name != nullptr;
+  return whole ? std::optional(api) : std::nullopt;
+}
+
+cudaError_t try_first_malloc(const RuntimeApi& api, const char* phase, int device) {
+  void* memory = nullptr;
+  cudaError_t status = cudaSuccess;
+  const Millis time = time_of([&] {
+    // From CUDA 12 on cudaSetDevice makes the context, so it belongs inside the figure.
+    status = device != 0 ? api.set_device(device) : cudaSuccess;
+    status = status == cudaSuccess ? api.allocate(&memory, 1) : status;
+  });
+  if (status == cudaSuccess) {
+    end_phase(phase, time);
+    api.free(memory);
+    int version = 0;
+    api.version(&version);
+    send_event({.runtime = Runtime{api.path, Version::from_api(version)}});
+  }
+  return status;
+}
+
+bool needs_newer_driver(cudaError_t status) {
+  return status == cudaErrorInsufficientDriver || status == cudaErrorCallRequiresNewerDriver;
+}
+
+void check_runtime_status(const RuntimeApi& api, cudaError_t status) {
+  if (status != cudaSuccess) {
+    const int code = static_cast<int>(status);
+    throw TaskFailed({.code = code,
+                      .detail = fmt::format("cudaMalloc returned {} ({}) in {}", code, api.error_name(status),
+                                            api.path.value_or("the built-in runtime"))});
+  }
+}
+
+}  // namespace
+
+void time_first_cuda_malloc(const char* phase, const std::optional<std::string>& runtime, int device) {
+  begin_phase(phase);
+  if (runtime) {
+    const Library library(decode_path(*runtime));
+    const auto api = runtime_in(library);
+    if (!api) {
+      throw TaskFailed({.kind = Failure::Kind::load_error,
+                        .detail = library ? library.path() + " is not a CUDA runtime: it has no cudaMalloc" : library.error()});
+    }
+    return check_runtime_status(*api, try_first_malloc(*api, phase, device));
+  }
+  if (const cudaError_t status = try_first_malloc({}, phase, device); !needs_newer_driver(status)) {
+    return check_runtime_status({}, status);
+  }
+  for (const char* name : {"libcudart.so", "libcudart.so.12", "libcudart.so.11.0", "libcudart.so.10.2"}) {
+    if (const auto api = runtime_in(Library(name))) {
+      if (const cudaError_t status = try_first_malloc(*api, phase, device); !needs_newer_driver(status)) {
+        return check_runtime_status(*api, status);
+      }
+    }
+  }
+  throw Unavailable(fmt::format("the driver is too old for the built-in CUDA {} runtime; name another with --runtime",
+                                Version::from_api(CUDART_VERSION).str()));
+}
+
+}  // namespace gpuprobe
