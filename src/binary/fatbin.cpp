@@ -150,7 +150,7 @@ void ContainerSearch::read_container(std::uint64_t limit) {
       return;
     }
   }
-  check_image_count(images_ += module.images.empty() ? 1 : 0);
+  check_image_count(images_ += module.images.empty() ? 1U : 0U);
   toolkit_known_ = toolkit_known_ || (module.toolkit && !module.stub);
   modules_.push_back(std::move(module));
   skip_padding(limit);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <numeric>
+#include <utility>
 
 #include "gpuprobe/render/chart_scale.hpp"
 #include "gpuprobe/util/escape.hpp"

@@ -49,13 +49,13 @@ std::string mask_url_credentials(std::string text) {
   return text;
 }
 
-struct Span {
+struct SecretRange {
   std::size_t begin = 0;
   std::size_t end = 0;
 };
 
 /// The value that `name`, which ends at `from`, is given; empty if it is given none.
-Span value_after(std::string_view text, std::string_view name, std::size_t from) {
+SecretRange value_after(std::string_view text, std::string_view name, std::size_t from) {
   const std::size_t begin = std::min(text.find_first_not_of("=: \t\"'", from), text.size());
   const std::string_view link = text.substr(from, begin - from);
   const bool assigned = contains(link, "=") || (contains(link, ":") && !contains(link, "::"));
@@ -76,11 +76,11 @@ std::string mask_secrets(std::string_view text) {
   for (auto start = text.find_first_of(token_letters); start != std::string_view::npos;) {
     const std::size_t end = std::min(text.find_first_not_of(token_letters, start), text.size());
     const std::string_view word = text.substr(start, end - start);
-    Span secret;
+    SecretRange secret;
     if (has_token_prefix(word)) {
       const bool dotted = word.starts_with("eyJ");  // a JSON web token has three parts
       secret = {start, dotted ? std::min(text.find_first_of(" \t\n&;\"'", end), text.size()) : end};
-    } else if (const Span value = value_after(text, word, end); value.end > value.begin && names_a_secret(word)) {
+    } else if (const SecretRange value = value_after(text, word, end); value.end > value.begin && names_a_secret(word)) {
       secret = value;
     }
     if (secret.end > secret.begin) {
