@@ -40,7 +40,9 @@ bool Arch::is_tegra() const {
          number == 110;
 }
 
-std::string Arch::str() const { return suffix == '\0' ? fmt::format("sm_{}", number) : fmt::format("sm_{}{}", number, suffix); }
+std::string Arch::str() const {
+  return suffix == '\0' ? fmt::format("sm_{}", number) : fmt::format("sm_{}{}", number, suffix);
+}
 
 std::optional<Version> Version::parse(std::string_view text) {
   const Strings parts = split(text, ".");

@@ -43,8 +43,9 @@ CubinFacts inspect_cubin_header(std::string_view head) {
   // Version 8 of the ABI moved the architecture and its suffix, and stopped keeping the release in e_version.
   const bool old_abi = header.e_ident[EI_ABIVERSION] < 8;
   const bool specific = (header.e_flags & (old_abi ? 0x800U : 0x8U)) != 0;
-  CubinFacts facts{.arch = {static_cast<int>((header.e_flags >> (old_abi ? 0U : 8U)) & 0xFFU), specific ? 'a' : '\0'},
-                   .relocatable = header.e_type == ET_REL};
+  CubinFacts facts{
+      .arch = {static_cast<int>((header.e_flags >> (old_abi ? 0U : 8U)) & 0xFFU), specific ? 'a' : '\0'},
+      .relocatable = header.e_type == ET_REL};
   if (facts.arch.number < 10) {
     throw Error("corrupt: a cubin names no architecture");
   }
@@ -61,14 +62,16 @@ CubinFacts inspect_cubin(std::string_view cubin) {
     return facts;  // more sections than the header can count, so certainly no stub
   }
   const auto section = [&](std::size_t index) {
-    return value_at<Elf64_Shdr>(bytes_at(cubin, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)), index * sizeof(Elf64_Shdr));
+    return value_at<Elf64_Shdr>(bytes_at(cubin, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr)),
+                                index * sizeof(Elf64_Shdr));
   };
   const auto contents = [&](const Elf64_Shdr& of) { return bytes_at(cubin, of.sh_offset, of.sh_size); };
   const std::string_view names = contents(section(header.e_shstrndx));
   facts.has_code = false;
   for (std::size_t index = 0; index < header.e_shnum; ++index) {
     const Elf64_Shdr current = section(index);
-    const std::string_view name = string_at(names.substr(0, current.sh_name + std::size_t{32}), current.sh_name);
+    const std::string_view name =
+        string_at(names.substr(0, current.sh_name + std::size_t{32}), current.sh_name);
     if (name.starts_with(".text.")) {
       facts.has_code = true;
     } else if (name == ".note.nv.tkinfo" && !facts.toolkit) {

@@ -70,7 +70,10 @@ DeviceCode read_bare_cubin(Reader& reader) {
   reader.skip(UINT64_MAX);
   const Image image{.kind = Image::Kind::cubin, .arch = facts.arch, .bytes = reader.position()};
   return {.format = BinaryFormat::cubin,
-          .modules = {{.extent = {0, image.bytes}, .stub = !facts.has_code, .toolkit = facts.toolkit, .images = {image}}}};
+          .modules = {{.extent = {0, image.bytes},
+                       .stub = !facts.has_code,
+                       .toolkit = facts.toolkit,
+                       .images = {image}}}};
 }
 
 DeviceCode read_bare_ptx(Reader& reader, const PtxHeader& header) {
@@ -82,16 +85,18 @@ DeviceCode read_bare_ptx(Reader& reader, const PtxHeader& header) {
   if (braces.open()) {
     throw Error("truncated: it ends at byte {}, inside a function", reader.position());
   }
-  const Image image{.kind = Image::Kind::ptx, .arch = header.target, .isa = header.isa, .bytes = reader.position()};
-  return {.format = BinaryFormat::ptx,
-          .modules = {{.extent = {0, image.bytes}, .toolkit = release_of_isa(header.isa), .images = {image}}}};
+  const Image image{
+      .kind = Image::Kind::ptx, .arch = header.target, .isa = header.isa, .bytes = reader.position()};
+  return {
+      .format = BinaryFormat::ptx,
+      .modules = {{.extent = {0, image.bytes}, .toolkit = release_of_isa(header.isa), .images = {image}}}};
 }
 
 }  // namespace
 
 bool is_binary(std::string_view head) {
-  return is_host_elf(head) || is_cubin(head) || head.starts_with(container_magic) || is_static_archive(head) ||
-         read_ptx_header(head).has_value();
+  return is_host_elf(head) || is_cubin(head) || head.starts_with(container_magic) ||
+         is_static_archive(head) || read_ptx_header(head).has_value();
 }
 
 DeviceCode read_device_code(Reader& reader) {

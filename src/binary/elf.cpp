@@ -39,7 +39,8 @@ struct Landmarks {
   /// The records are `__fatBinC_Wrapper_t` from the toolkit's fatbinary_section.h.
   void find_registrations(std::string_view data, std::size_t size) {
     constexpr std::string_view magic = "\xB1\x43\x62\x46";
-    for (auto at = find_bytes(data, magic); at < size && at + 16 <= data.size(); at = find_bytes(data, magic, at + 1)) {
+    for (auto at = find_bytes(data, magic); at < size && at + 16 <= data.size();
+         at = find_bytes(data, magic, at + 1)) {
       if (const auto version = value_at<std::uint32_t>(data, at + 4); version == 1 || version == 2) {
         registered_addresses.insert(value_at<std::uint64_t>(data, at + 8));
       }
@@ -63,9 +64,12 @@ std::vector<Elf64_Phdr> read_segments(Reader& reader, const Elf64_Ehdr& header) 
 
 std::vector<Elf64_Shdr> read_sections(Reader& reader, const Elf64_Ehdr& header) {
   if (reader.position() != header.e_shoff) {
-    throw Error("truncated: it ends at byte {}, and its section table is at byte {}", reader.position(), header.e_shoff);
+    throw Error("truncated: it ends at byte {}, and its section table is at byte {}", reader.position(),
+                header.e_shoff);
   }
-  const auto next = [&] { return value_at<Elf64_Shdr>(reader.take(sizeof(Elf64_Shdr), "the section table"), 0); };
+  const auto next = [&] {
+    return value_at<Elf64_Shdr>(reader.take(sizeof(Elf64_Shdr), "the section table"), 0);
+  };
   std::vector sections{next()};
   const std::uint64_t count = header.e_shnum != 0 ? header.e_shnum : sections.front().sh_size;
   if (count > most_sections) {
@@ -78,7 +82,8 @@ std::vector<Elf64_Shdr> read_sections(Reader& reader, const Elf64_Ehdr& header) 
 }
 
 /// The sections that hold containers, with the role that each gives them.
-std::vector<std::pair<Extent, Role>> code_sections(const Elf64_Ehdr& header, const std::vector<Elf64_Shdr>& sections,
+std::vector<std::pair<Extent, Role>> code_sections(const Elf64_Ehdr& header,
+                                                   const std::vector<Elf64_Shdr>& sections,
                                                    const Landmarks& landmarks) {
   const std::size_t names = header.e_shstrndx == SHN_XINDEX ? sections.front().sh_link : header.e_shstrndx;
   if (names >= sections.size()) {
@@ -115,7 +120,8 @@ void assign_by_registration(std::vector<Module>& modules, const std::vector<Elf6
   for (Module& module : modules) {
     const bool registered = std::any_of(segments.begin(), segments.end(), [&](const Elf64_Phdr& segment) {
       const std::uint64_t within = module.extent.offset - segment.p_offset;
-      return segment.p_type == PT_LOAD && within < segment.p_filesz && addresses.contains(segment.p_vaddr + within);
+      return segment.p_type == PT_LOAD && within < segment.p_filesz &&
+             addresses.contains(segment.p_vaddr + within);
     });
     if (!registered && module.role != Role::relocatable) {
       module.role = Role::on_demand;
@@ -125,7 +131,8 @@ void assign_by_registration(std::vector<Module>& modules, const std::vector<Elf6
 
 void check_segments_fit(const std::vector<Elf64_Phdr>& segments, std::uint64_t size) {
   for (const Elf64_Phdr& segment : segments) {
-    if (segment.p_type == PT_LOAD && segment.p_filesz != 0 && (segment.p_offset > size || segment.p_filesz > size - segment.p_offset)) {
+    if (segment.p_type == PT_LOAD && segment.p_filesz != 0 &&
+        (segment.p_offset > size || segment.p_filesz > size - segment.p_offset)) {
       throw Error("truncated: it ends at byte {}, inside a loadable segment", size);
     }
   }
@@ -134,7 +141,8 @@ void check_segments_fit(const std::vector<Elf64_Phdr>& segments, std::uint64_t s
 DeviceCode describe_elf(const Elf64_Ehdr& header, const std::vector<Elf64_Phdr>& segments) {
   const bool interpreted = std::any_of(segments.begin(), segments.end(),
                                        [](const Elf64_Phdr& segment) { return segment.p_type == PT_INTERP; });
-  DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? BinaryFormat::executable : BinaryFormat::shared_library};
+  DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? BinaryFormat::executable
+                                                                    : BinaryFormat::shared_library};
   code.format = header.e_type == ET_REL ? BinaryFormat::object : code.format;
   code.machine = machine_name(header.e_machine);
   return code;
@@ -152,7 +160,8 @@ bool is_host_elf(std::string_view head) {
 }
 
 std::string machine_name(int machine) {
-  static const std::map<int, std::string> machines{{EM_X86_64, "x86_64"}, {EM_AARCH64, "aarch64"}, {EM_PPC64, "ppc64le"}};
+  static const std::map<int, std::string> machines{
+      {EM_X86_64, "x86_64"}, {EM_AARCH64, "aarch64"}, {EM_PPC64, "ppc64le"}};
   const auto known = machines.find(machine);
   return known != machines.end() ? known->second : fmt::format("machine {}", machine);
 }

@@ -20,9 +20,11 @@ std::string up_to_nul(std::string text) {
 /// As much of a table as the file holds.
 template <class T>
 std::vector<T> ElfFile::table(std::uint64_t offset, std::uint64_t count) const {
-  std::vector<T> items(offset < size_ ? std::min({count, (size_ - offset) / sizeof(T), 256 * MiB / sizeof(T)}) : 0);
+  std::vector<T> items(offset < size_ ? std::min({count, (size_ - offset) / sizeof(T), 256 * MiB / sizeof(T)})
+                                      : 0);
   if (!items.empty()) {
-    read_at(file_.get(), offset, items.size() * sizeof(T)).copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
+    read_at(file_.get(), offset, items.size() * sizeof(T))
+        .copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(T));
   }
   return items;
 }
@@ -60,7 +62,8 @@ std::optional<std::string> ElfFile::interpreter() const {
 
 std::optional<std::uint64_t> ElfFile::offset_of(std::uint64_t address) const {
   for (const Elf64_Phdr& one : segments_) {
-    if (const std::uint64_t within = address - one.p_vaddr; one.p_type == PT_LOAD && within < one.p_filesz && one.p_offset + within < size_) {
+    if (const std::uint64_t within = address - one.p_vaddr;
+        one.p_type == PT_LOAD && within < one.p_filesz && one.p_offset + within < size_) {
       return one.p_offset + within;
     }
   }
@@ -75,8 +78,13 @@ std::string ElfFile::read(std::uint64_t address, std::size_t size) const {
 DynamicInfo ElfFile::dynamic() const {
   constexpr std::uint64_t most_entries = 4096;
   const Elf64_Phdr* section = segment(PT_DYNAMIC);
-  auto entries = section != nullptr ? table<Elf64_Dyn>(section->p_offset, std::min(section->p_filesz / sizeof(Elf64_Dyn), most_entries)) : std::vector<Elf64_Dyn>();
-  entries.erase(std::find_if(entries.begin(), entries.end(), [](const Elf64_Dyn& entry) { return entry.d_tag == DT_NULL; }), entries.end());
+  auto entries =
+      section != nullptr
+          ? table<Elf64_Dyn>(section->p_offset, std::min(section->p_filesz / sizeof(Elf64_Dyn), most_entries))
+          : std::vector<Elf64_Dyn>();
+  entries.erase(std::find_if(entries.begin(), entries.end(),
+                             [](const Elf64_Dyn& entry) { return entry.d_tag == DT_NULL; }),
+                entries.end());
   std::uint64_t strings = 0;
   for (const Elf64_Dyn& entry : entries) {
     strings = entry.d_tag == DT_STRTAB ? entry.d_un.d_ptr : strings;
@@ -100,12 +108,14 @@ DynamicInfo ElfFile::dynamic() const {
 std::optional<std::string> ElfFile::function_at(std::uint64_t address) const {
   const auto sections = table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum);
   for (const Elf64_Shdr& section : sections) {
-    if ((section.sh_type != SHT_DYNSYM && section.sh_type != SHT_SYMTAB) || section.sh_link >= sections.size()) {
+    if ((section.sh_type != SHT_DYNSYM && section.sh_type != SHT_SYMTAB) ||
+        section.sh_link >= sections.size()) {
       continue;
     }
     const std::uint64_t names = sections[section.sh_link].sh_offset;
     for (const Elf64_Sym& symbol : table<Elf64_Sym>(section.sh_offset, section.sh_size / sizeof(Elf64_Sym))) {
-      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - symbol.st_value < symbol.st_size && names < size_) {
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && address - symbol.st_value < symbol.st_size &&
+          names < size_) {
         return up_to_nul(read_at(file_.get(), names + symbol.st_name, 256));
       }
     }

@@ -47,8 +47,8 @@ constexpr std::uint64_t largest_opened_cubin = 4 * MiB;
 bool is_plausible(const EntryHeader& entry, std::uint64_t room) {
   return entry.layout >> 8U == 1 && entry.header_size >= sizeof entry && entry.header_size <= 1 * MiB &&
          entry.header_size <= room && entry.stored_size <= room - entry.header_size &&
-         entry.compressed_size <= entry.stored_size && entry.uncompressed_size < 1024 * GiB && entry.arch <= 999 &&
-         (entry.arch >= 10 || entry.kind > 2);
+         entry.compressed_size <= entry.stored_size && entry.uncompressed_size < 1024 * GiB &&
+         entry.arch <= 999 && (entry.arch >= 10 || entry.kind > 2);
 }
 
 Image image_of(const EntryHeader& entry) {
@@ -79,8 +79,10 @@ std::optional<std::string> unpack(const EntryHeader& entry, std::string_view sto
   stored = stored.substr(0, entry.compressed_size);
   bool whole = false;
   if ((entry.flags & zstd_flag) != 0) {
-    thread_local const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
-    whole = ZSTD_decompressDCtx(context.get(), data.data(), data.size(), stored.data(), stored.size()) == data.size();
+    thread_local const std::unique_ptr<ZSTD_DCtx, std::size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                                       ZSTD_freeDCtx);
+    whole = ZSTD_decompressDCtx(context.get(), data.data(), data.size(), stored.data(), stored.size()) ==
+            data.size();
   } else if ((entry.flags & lz4_flag) != 0) {
     const int size = static_cast<int>(data.size());
     whole = LZ4_decompress_safe(stored.data(), data.data(), static_cast<int>(stored.size()), size) == size;
@@ -137,7 +139,8 @@ void ContainerSearch::advance_to(std::uint64_t limit) {
 void ContainerSearch::read_container(std::uint64_t limit) {
   const std::uint64_t start = reader_.position();
   const std::string_view header = reader_.peek(container_header_size).substr(0, limit - start);
-  const std::uint64_t size = header.size() == container_header_size ? value_at<std::uint64_t>(header, 8) : UINT64_MAX;
+  const std::uint64_t size =
+      header.size() == container_header_size ? value_at<std::uint64_t>(header, 8) : UINT64_MAX;
   reader_.skip(container_magic.size());
   if (size > 1024 * GiB || size > limit - start - container_header_size) {
     return;
@@ -176,8 +179,10 @@ bool ContainerSearch::read_image(Module& module, std::uint64_t end) {
   }
   const std::uint64_t size = std::max(image.bytes, entry.stored_size);
   module.stub = module.stub && (ptx || cubin) && size <= (ptx ? largest_stub_ptx : largest_stub_cubin);
-  if (module.stub || (cubin && !toolkit_known_ && module.images.size() <= 2 && size <= largest_opened_cubin)) {
-    const bool has_code = look_inside(image, unpack(entry, reader_.take(entry.stored_size, "device code")), module);
+  if (module.stub ||
+      (cubin && !toolkit_known_ && module.images.size() <= 2 && size <= largest_opened_cubin)) {
+    const bool has_code =
+        look_inside(image, unpack(entry, reader_.take(entry.stored_size, "device code")), module);
     module.stub = module.stub && !has_code;
   } else {
     reader_.pass(entry.stored_size, "device code");

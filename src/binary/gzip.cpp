@@ -23,7 +23,8 @@ std::size_t GzipSource::read(char* into, std::size_t size) {
   stream_->next_out = reinterpret_cast<Bytef*>(into);
   stream_->avail_out = static_cast<uInt>(size);
   while (!ended_ && size != 0 && stream_->avail_out == size) {
-    const std::string_view input = compressed_.buffered().empty() ? compressed_.peek(128 * KiB) : compressed_.buffered();
+    const std::string_view input =
+        compressed_.buffered().empty() ? compressed_.peek(128 * KiB) : compressed_.buffered();
     stream_->next_in = reinterpret_cast<const Bytef*>(input.data());
     stream_->avail_in = static_cast<uInt>(input.size());
     const int status = inflate(stream_.get(), Z_NO_FLUSH);

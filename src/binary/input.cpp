@@ -14,8 +14,10 @@ Input::Input(const std::string& path) : file_(path == "-" ? Fd() : open_for_read
   if (::isatty(fd) == 1) {
     throw Error("it is a terminal; name a file, or pipe one in");
   }
-  if (const off_t start = ::lseek(fd, 0, SEEK_CUR); S_ISREG(status.st_mode) && start >= 0 && start <= status.st_size) {
-    range_ = FileRange{fd, static_cast<std::uint64_t>(start), static_cast<std::uint64_t>(status.st_size - start)};
+  if (const off_t start = ::lseek(fd, 0, SEEK_CUR);
+      S_ISREG(status.st_mode) && start >= 0 && start <= status.st_size) {
+    range_ =
+        FileRange{fd, static_cast<std::uint64_t>(start), static_cast<std::uint64_t>(status.st_size - start)};
     source_ = std::make_unique<FileSource>(*range_);
   } else {
     source_ = std::make_unique<StreamSource>(fd);

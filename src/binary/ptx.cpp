@@ -38,8 +38,9 @@ void PtxBraces::feed(std::string_view text) {
   for (const char letter : text) {
     const State before = state_;
     if (state_ != State::code) {
-      const bool closes = state_ == State::block_comment ? previous_ == '*' && letter == '/'
-                                                         : letter == '\n' || (state_ == State::string && letter == '"');
+      const bool closes = state_ == State::block_comment
+                              ? previous_ == '*' && letter == '/'
+                              : letter == '\n' || (state_ == State::string && letter == '"');
       state_ = closes ? State::code : state_;
     } else if (previous_ == '/' && (letter == '/' || letter == '*')) {
       state_ = letter == '/' ? State::line_comment : State::block_comment;

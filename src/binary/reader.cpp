@@ -27,7 +27,8 @@ std::uint64_t Source::skip(std::uint64_t size) {
 
 std::size_t FileSource::read(char* into, std::size_t size) {
   for (;;) {
-    const ssize_t count = ::pread(range_.fd, into, std::min<std::uint64_t>(size, range_.size), static_cast<off_t>(range_.offset));
+    const ssize_t count = ::pread(range_.fd, into, std::min<std::uint64_t>(size, range_.size),
+                                  static_cast<off_t>(range_.offset));
     if (count >= 0) {
       return skip(static_cast<std::uint64_t>(count));
     }
@@ -126,9 +127,11 @@ std::size_t find_bytes(std::string_view data, std::string_view needle, std::size
   };
   const auto hits = [&](std::size_t at) { return (load(at) == needle[0]) & (load(at + 1) == needle[1]); };
   for (; from + stride + needle.size() <= data.size(); from += stride) {
-    const auto any = std::bit_cast<std::array<std::uint64_t, 2>>(hits(from) | hits(from + 16) | hits(from + 32) | hits(from + 48));
+    const auto any = std::bit_cast<std::array<std::uint64_t, 2>>(hits(from) | hits(from + 16) |
+                                                                 hits(from + 32) | hits(from + 48));
     if ((any[0] | any[1]) != 0) {
-      if (const auto at = data.substr(from, stride + needle.size() - 1).find(needle); at != std::string_view::npos) {
+      if (const auto at = data.substr(from, stride + needle.size() - 1).find(needle);
+          at != std::string_view::npos) {
         return from + at;
       }
     }

@@ -7,7 +7,8 @@
 namespace gpuprobe {
 namespace {
 
-std::vector<ChosenModule> choose_for_role(const DeviceCode& code, Module::Role role, const LoadConditions& conditions) {
+std::vector<ChosenModule> choose_for_role(const DeviceCode& code, Module::Role role,
+                                          const LoadConditions& conditions) {
   std::vector<ChosenModule> chosen;
   for (const Module& module : code.modules) {
     if (module.role == role) {
@@ -19,9 +20,11 @@ std::vector<ChosenModule> choose_for_role(const DeviceCode& code, Module::Role r
 
 /// Nothing if the modules are all stubs.
 std::optional<Fit> overall_fit(const std::vector<ChosenModule>& modules) {
-  for (const Fit fit : {Fit::jit, Fit::native, Fit::jit_disabled, Fit::ptx_too_new, Fit::compression_too_new, Fit::no_image}) {
-    if (std::any_of(modules.begin(), modules.end(),
-                    [&](const ChosenModule& chosen) { return !chosen.module->stub && chosen.choice.fit == fit; })) {
+  for (const Fit fit : {Fit::jit, Fit::native, Fit::jit_disabled, Fit::ptx_too_new, Fit::compression_too_new,
+                        Fit::no_image}) {
+    if (std::any_of(modules.begin(), modules.end(), [&](const ChosenModule& chosen) {
+          return !chosen.module->stub && chosen.choice.fit == fit;
+        })) {
       return fit;
     }
   }
@@ -81,7 +84,8 @@ Choice choose_image(const Module& module, const LoadConditions& conditions) {
   const auto newest = [&](Image::Kind kind) {
     const Image* best = nullptr;
     for (const Image& image : module.images) {
-      if (image.kind == kind && runs_on(image, conditions.gpu) && (best == nullptr || best->arch < image.arch)) {
+      if (image.kind == kind && runs_on(image, conditions.gpu) &&
+          (best == nullptr || best->arch < image.arch)) {
         best = &image;
       }
     }
@@ -107,7 +111,8 @@ Choice choose_image(const Module& module, const LoadConditions& conditions) {
 }
 
 bool has_device_code(const DeviceCode& code) {
-  return std::any_of(code.modules.begin(), code.modules.end(), [](const Module& module) { return !module.stub; });
+  return std::any_of(code.modules.begin(), code.modules.end(),
+                     [](const Module& module) { return !module.stub; });
 }
 
 Selection select_images(const DeviceCode& code, const LoadConditions& conditions) {

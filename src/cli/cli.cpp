@@ -20,14 +20,25 @@ namespace gpuprobe {
 namespace {
 
 constexpr auto command_table = std::to_array<std::pair<const char*, CommandPointer (*)(CLI::App&)>>({
-    {"init", make_init}, {"scan", make_scan}, {"run", make_run}, {"warm", make_warm}, {"hold", make_hold}, {"copy", make_copy},
-    {"show", make_show}, {"diff", make_diff}, {"fleet", make_fleet}, {"explain", make_explain}, {"generate", make_generate},
+    {"init", make_init},
+    {"scan", make_scan},
+    {"run", make_run},
+    {"warm", make_warm},
+    {"hold", make_hold},
+    {"copy", make_copy},
+    {"show", make_show},
+    {"diff", make_diff},
+    {"fleet", make_fleet},
+    {"explain", make_explain},
+    {"generate", make_generate},
 });
 
-[[noreturn]] void explain_usage_error(const CLI::App& app, const CLI::ParseError& error, const Strings& command_line) {
+[[noreturn]] void explain_usage_error(const CLI::App& app, const CLI::ParseError& error,
+                                      const Strings& command_line) {
   const auto chosen = app.get_subcommands();
   const CLI::App& scope = chosen.empty() ? app : *chosen.front();
-  const std::string help = fmt::format("See `gpuprobe {}--help`", chosen.empty() ? "" : scope.get_name() + " ");
+  const std::string help =
+      fmt::format("See `gpuprobe {}--help`", chosen.empty() ? "" : scope.get_name() + " ");
   Strings known;
   for (const CLI::App* command : scope.get_subcommands({})) {
     known.push_back(command->get_name());
@@ -35,10 +46,12 @@ constexpr auto command_table = std::to_array<std::pair<const char*, CommandPoint
   for (const CLI::Option* option : scope.get_options()) {
     known.push_back(option->get_name());
   }
-  const Strings unknown = chosen.empty() ? Strings(command_line.begin() + 1, command_line.end()) : scope.remaining();
+  const Strings unknown =
+      chosen.empty() ? Strings(command_line.begin() + 1, command_line.end()) : scope.remaining();
   if (!unknown.empty() && (chosen.empty() || unknown.front().starts_with("--"))) {
     const std::string word = unknown.front().substr(0, unknown.front().find('='));
-    throw Error("there is no {} '{}'; {}{}", word.starts_with('-') ? "option" : "command", word, did_you_mean(word, known), help);
+    throw Error("there is no {} '{}'; {}{}", word.starts_with('-') ? "option" : "command", word,
+                did_you_mean(word, known), help);
   }
   throw Error("{}. {}", error.what(), help);
 }
@@ -46,9 +59,13 @@ constexpr auto command_table = std::to_array<std::pair<const char*, CommandPoint
 int dispatch(const Strings& command_line) {
   CLI::App app("", "gpuprobe");
   describe_command(app, "Find out why the first GPU call is slow, and what makes it fast",
-                   {"init                      # is this machine healthy?", "init ./app                # what will this program's first start cost?",
-                    "scan IMAGE --arch A100    # will it run natively there? Needs no GPU", "run -- python app.py      # where did its start-up go?"});
-  app.set_version_flag("--version", fmt::format("gpuprobe {} (commit {}, report format {})", tool_version, tool_commit, report_format.str()),
+                   {"init                      # is this machine healthy?",
+                    "init ./app                # what will this program's first start cost?",
+                    "scan IMAGE --arch A100    # will it run natively there? Needs no GPU",
+                    "run -- python app.py      # where did its start-up go?"});
+  app.set_version_flag("--version",
+                       fmt::format("gpuprobe {} (commit {}, report format {})", tool_version, tool_commit,
+                                   report_format.str()),
                        "Print the version, the commit and the report format");
   app.require_subcommand(1);
   std::map<std::string, CommandPointer> commands;

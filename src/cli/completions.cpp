@@ -8,9 +8,13 @@ namespace {
 
 bool is_named(const OptionDescription& option) { return option.name.starts_with("--"); }
 
-bool takes_path(const OptionDescription& option) { return !is_named(option) || option.value == "FILE" || option.value == "DIR" || option.value == "REPORT"; }
+bool takes_path(const OptionDescription& option) {
+  return !is_named(option) || option.value == "FILE" || option.value == "DIR" || option.value == "REPORT";
+}
 
-std::string fish_quote(std::string_view text) { return "'" + replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'") + "'"; }
+std::string fish_quote(std::string_view text) {
+  return "'" + replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'") + "'";
+}
 
 }  // namespace
 
@@ -27,11 +31,13 @@ std::string bash_completion(const Manual& manual) {
       }
       options.push_back(option.name);
       if (!option.value.empty()) {
-        cases += fmt::format("    '{} {}') words='{}' ;;\n", command.name, option.name, join(option.choices, " "));
+        cases +=
+            fmt::format("    '{} {}') words='{}' ;;\n", command.name, option.name, join(option.choices, " "));
       }
     }
     names.push_back(command.name);
-    cases += fmt::format("    '{} '*) [[ $word == -* ]] && words='{}' || words='{}' ;;\n", command.name, join(options, " "), join(words, " "));
+    cases += fmt::format("    '{} '*) [[ $word == -* ]] && words='{}' || words='{}' ;;\n", command.name,
+                         join(options, " "), join(words, " "));
   }
   return fmt::format(R"(# shellcheck shell=bash
 _gpuprobe() {{
@@ -42,7 +48,8 @@ _gpuprobe() {{
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
 }}
 complete -o default -F _gpuprobe gpuprobe
-)", cases, join(names, " "));
+)",
+                     cases, join(names, " "));
 }
 
 std::string zsh_completion(const Manual& manual) {
@@ -53,28 +60,39 @@ std::string zsh_completion(const Manual& manual) {
     cases += fmt::format("  {}) _arguments -S '--help[Print help]'", command.name);
     std::string positional;
     for (const OptionDescription& option : command.options) {
-      const std::string action = !option.choices.empty() ? fmt::format("({})", join(option.choices, " ")) : (takes_path(option) ? "_files" : " ");
+      const std::string action = !option.choices.empty() ? fmt::format("({})", join(option.choices, " "))
+                                                         : (takes_path(option) ? "_files" : " ");
       if (is_named(option)) {
-        cases += " \\\n    " + shell_quote(fmt::format("*{}[{}]{}", option.name, option.help, option.value.empty() ? "" : ":value:" + action));
+        cases += " \\\n    " + shell_quote(fmt::format("*{}[{}]{}", option.name, option.help,
+                                                       option.value.empty() ? "" : ":value:" + action));
       } else {
-        positional = " \\\n    " + shell_quote(option.name == "COMMAND" ? "*::command:_normal" : "*:argument:" + action);
+        positional = " \\\n    " +
+                     shell_quote(option.name == "COMMAND" ? "*::command:_normal" : "*:argument:" + action);
       }
     }
     cases += positional + " ;;\n";
   }
-  return fmt::format("#compdef gpuprobe\nif ((CURRENT == 2)); then\n  local -a subcommands=(\n{}  )\n  _describe command subcommands\n  return\nfi\n"
-                     "shift words\n((CURRENT--))\ncase $words[1] in\n{}esac\n", commands, cases);
+  return fmt::format(
+      "#compdef gpuprobe\nif ((CURRENT == 2)); then\n  local -a subcommands=(\n{}  )\n  _describe command "
+      "subcommands\n  return\nfi\n"
+      "shift words\n((CURRENT--))\ncase $words[1] in\n{}esac\n",
+      commands, cases);
 }
 
 std::string fish_completion(const Manual& manual) {
   std::string script;
   for (const CommandDescription& command : manual) {
-    script += fmt::format("complete -c gpuprobe -n __fish_use_subcommand -f -a {} -d {}\n", command.name, fish_quote(command.summary));
+    script += fmt::format("complete -c gpuprobe -n __fish_use_subcommand -f -a {} -d {}\n", command.name,
+                          fish_quote(command.summary));
     for (const OptionDescription& option : command.options) {
-      const std::string scope = fmt::format("complete -c gpuprobe -n '__fish_seen_subcommand_from {}'", command.name);
-      const std::string choices = option.choices.empty() ? "" : " -a " + fish_quote(join(option.choices, " "));
+      const std::string scope =
+          fmt::format("complete -c gpuprobe -n '__fish_seen_subcommand_from {}'", command.name);
+      const std::string choices =
+          option.choices.empty() ? "" : " -a " + fish_quote(join(option.choices, " "));
       if (is_named(option)) {
-        script += fmt::format("{} -l {}{}{} -d {}\n", scope, option.name.substr(2), option.value.empty() ? "" : (takes_path(option) ? " -r" : " -x"), choices, fish_quote(option.help));
+        script += fmt::format("{} -l {}{}{} -d {}\n", scope, option.name.substr(2),
+                              option.value.empty() ? "" : (takes_path(option) ? " -r" : " -x"), choices,
+                              fish_quote(option.help));
       } else if (!choices.empty()) {
         script += fmt::format("{} -f{}\n", scope, choices);
       }

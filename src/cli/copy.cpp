@@ -18,7 +18,8 @@ std::vector<std::uint64_t> parse_sizes(const std::string& text) {
     const std::uint64_t first = parse_size(ends.front());
     const std::uint64_t last = parse_size(ends.back());
     if (first == 0 || last > largest_copy || first > last) {
-      throw Error("--sizes: '{}' must run upwards, from 1 byte to at most {}", item, format_bytes(largest_copy));
+      throw Error("--sizes: '{}' must run upwards, from 1 byte to at most {}", item,
+                  format_bytes(largest_copy));
     }
     for (std::uint64_t size = first; size < last; size *= 2) {
       sizes.insert(size);
@@ -34,7 +35,9 @@ std::vector<std::uint64_t> parse_sizes(const std::string& text) {
 class CopyCommand : public Command {
  public:
   explicit CopyCommand(CLI::App& app) : gpus_(app), reporting_(app) {
-    describe_command(app, "Time first and steady transfers by size, method and NUMA node", {"copy", "copy --gpu 0 --sizes 1KiB..4MiB", "copy --sizes 64,4KiB,1.5GiB --html copy.html"});
+    describe_command(
+        app, "Time first and steady transfers by size, method and NUMA node",
+        {"copy", "copy --gpu 0 --sizes 1KiB..4MiB", "copy --sizes 64,4KiB,1.5GiB --html copy.html"});
     app.add_option("--sizes", sizes_, "Sizes, and ranges that double (default 1..256MiB)")->type_name("LIST");
   }
 

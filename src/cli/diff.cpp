@@ -8,9 +8,12 @@ namespace gpuprobe {
 namespace {
 
 double parse_percent(const std::string& text) {
-  const std::string_view number = trim(std::string_view(text).substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
+  const std::string_view number =
+      trim(std::string_view(text).substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
   double percent = -1;
-  if (std::from_chars(number.data(), number.data() + number.size(), percent).ptr != number.data() + number.size() || !std::isfinite(percent) || percent < 0) {
+  if (std::from_chars(number.data(), number.data() + number.size(), percent).ptr !=
+          number.data() + number.size() ||
+      !std::isfinite(percent) || percent < 0) {
     throw Error("--fail-on-regression takes a percentage such as 10 or 2.5%, not '{}'", text);
   }
   return percent;
@@ -19,11 +22,15 @@ double parse_percent(const std::string& text) {
 class DiffCommand : public Command {
  public:
   explicit DiffCommand(CLI::App& app) : reporting_(app) {
-    describe_command(app, "Compare two reports: times, files, findings and setup", {"diff before.json after.json", "diff main.json branch.json --fail-on-regression 10%"});
+    describe_command(app, "Compare two reports: times, files, findings and setup",
+                     {"diff before.json after.json", "diff main.json branch.json --fail-on-regression 10%"});
     app.add_option("BEFORE", before_, "The earlier report")->type_name("")->required();
     app.add_option("AFTER", after_, "The later report")->type_name("")->required();
-    app.add_option_function<std::string>("--fail-on-regression", [this](const std::string& text) { threshold_ = parse_percent(text); },
-                                         "Exit status 1 if a time grew by more than this and more than noise")->type_name("PERCENT")->group("Gate");
+    app.add_option_function<std::string>(
+           "--fail-on-regression", [this](const std::string& text) { threshold_ = parse_percent(text); },
+           "Exit status 1 if a time grew by more than this and more than noise")
+        ->type_name("PERCENT")
+        ->group("Gate");
   }
 
   int run(const Strings& command_line) override {

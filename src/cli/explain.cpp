@@ -20,7 +20,8 @@ std::string all_findings_text() {
 std::string all_phases_text() {
   std::string text;
   for (const PhaseInfo& known : all_phases()) {
-    text += wrap_text(fmt::format("{} ({})", known.meaning, replace_all(known.commands, " ", ", ")), fmt::format("{:<25}", known.name));
+    text += wrap_text(fmt::format("{} ({})", known.meaning, replace_all(known.commands, " ", ", ")),
+                      fmt::format("{:<25}", known.name));
   }
   return text;
 }
@@ -29,18 +30,22 @@ std::string all_phases_text() {
 std::string one_finding_text(const std::string& typed) {
   const Strings parts = split(replace_all(lower(typed), "_", "-"), "[] ");
   const FindingInfo& known = finding_info(parts.empty() ? typed : parts.back());
-  return fmt::format("{}[{}]  {}\n\n{}\n{}", name_of(known.severity), known.code, known.title, wrap_text(known.meaning), wrap_text(known.remedy, "Fix: "));
+  return fmt::format("{}[{}]  {}\n\n{}\n{}", name_of(known.severity), known.code, known.title,
+                     wrap_text(known.meaning), wrap_text(known.remedy, "Fix: "));
 }
 
 class ExplainCommand : public Command {
  public:
   explicit ExplainCommand(CLI::App& app) {
-    describe_command(app, "Say what a finding means and what to do", {"explain", "explain ptx-jit", "explain phases"});
-    app.add_option("CODE", code_, "A finding's code, or `phases`; without it, list all findings")->type_name("");
+    describe_command(app, "Say what a finding means and what to do",
+                     {"explain", "explain ptx-jit", "explain phases"});
+    app.add_option("CODE", code_, "A finding's code, or `phases`; without it, list all findings")
+        ->type_name("");
   }
 
   int run(const Strings& /*command_line*/) override {
-    print(code_.empty() ? all_findings_text() : (code_ == "phases" ? all_phases_text() : one_finding_text(code_)));
+    print(code_.empty() ? all_findings_text()
+                        : (code_ == "phases" ? all_phases_text() : one_finding_text(code_)));
     return exit_status::fine;
   }
 

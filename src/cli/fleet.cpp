@@ -9,20 +9,24 @@ namespace {
 class FleetCommand : public Command {
  public:
   explicit FleetCommand(CLI::App& app) : reporting_(app) {
-    describe_command(app, "Find the odd nodes among many reports", {"fleet reports/", "fleet reports/ --prometheus gpuprobe.prom", "fleet - --csv fleet.csv < all-nodes.log"});
-    app.add_option("REPORT", paths_, "Reports, or directories of them; - or nothing for stdin")->type_name("");
+    describe_command(app, "Find the odd nodes among many reports",
+                     {"fleet reports/", "fleet reports/ --prometheus gpuprobe.prom",
+                      "fleet - --csv fleet.csv < all-nodes.log"});
+    app.add_option("REPORT", paths_, "Reports, or directories of them; - or nothing for stdin")
+        ->type_name("");
   }
 
   int run(const Strings& command_line) override {
     Report report = reporting_.begin(command_line, paths_);
     FleetCensus census;
-    report.unreadable = gather_reports(paths_.empty() ? Strings{"-"} : paths_, [&](Report& node, const std::string& source) {
-      // An earlier summary may lie in the same directory, and is no node.
-      if (!node.fleet && !node.diff) {
-        reporting_.redact_input(node);
-        census.add(node, base_name(source));
-      }
-    });
+    report.unreadable =
+        gather_reports(paths_.empty() ? Strings{"-"} : paths_, [&](Report& node, const std::string& source) {
+          // An earlier summary may lie in the same directory, and is no node.
+          if (!node.fleet && !node.diff) {
+            reporting_.redact_input(node);
+            census.add(node, base_name(source));
+          }
+        });
     report.fleet = census.result();
     return reporting_.finish(report);
   }

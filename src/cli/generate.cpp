@@ -9,8 +9,13 @@ namespace {
 class GenerateCommand : public Command {
  public:
   explicit GenerateCommand(CLI::App& app) : root_(*app.get_parent()) {
-    describe_command(app, "Print a shell completion, the manual or the report's JSON Schema", {"generate bash > ~/.local/share/bash-completion/completions/gpuprobe", "generate man | man -l -"});
-    app.add_option("WHAT", what_, "bash, zsh, fish, man, schema, or the Markdown pages commands or findings")->type_name("")->required()->check(CLI::IsMember(generators_));
+    describe_command(
+        app, "Print a shell completion, the manual or the report's JSON Schema",
+        {"generate bash > ~/.local/share/bash-completion/completions/gpuprobe", "generate man | man -l -"});
+    app.add_option("WHAT", what_, "bash, zsh, fish, man, schema, or the Markdown pages commands or findings")
+        ->type_name("")
+        ->required()
+        ->check(CLI::IsMember(generators_));
   }
 
   int run(const Strings& /*command_line*/) override {
@@ -21,8 +26,13 @@ class GenerateCommand : public Command {
  private:
   const CLI::App& root_;
   std::map<std::string, std::string (*)(const Manual&)> generators_{
-      {"bash", bash_completion}, {"zsh", zsh_completion}, {"fish", fish_completion}, {"man", man_page}, {"commands", commands_page},
-      {"findings", [](const Manual& /*manual*/) { return findings_page(); }}, {"schema", [](const Manual& /*manual*/) { return report_schema(); }}};
+      {"bash", bash_completion},
+      {"zsh", zsh_completion},
+      {"fish", fish_completion},
+      {"man", man_page},
+      {"commands", commands_page},
+      {"findings", [](const Manual& /*manual*/) { return findings_page(); }},
+      {"schema", [](const Manual& /*manual*/) { return report_schema(); }}};
   std::string what_;
 };
 

@@ -8,7 +8,8 @@ namespace {
 class HoldCommand : public Command {
  public:
   explicit HoldCommand(CLI::App& app) : gpus_(app) {
-    describe_command(app, "Keep an idle context on GPUs until stopped, so that other programs start faster", {"hold --gpu 0 &"});
+    describe_command(app, "Keep an idle context on GPUs until stopped, so that other programs start faster",
+                     {"hold --gpu 0 &"});
   }
 
   int run(const Strings& /*command_line*/) override {
@@ -32,7 +33,8 @@ class HoldCommand : public Command {
         }
       }
     }
-    log_line(fmt::format("cannot hold the GPU open: {}; `gpuprobe init` says more", explain_failure(report, report.failures.front()).summary));
+    log_line(fmt::format("cannot hold the GPU open: {}; `gpuprobe init` says more",
+                         explain_failure(report, report.failures.front()).summary));
     return exit_status::not_measured;
   }
 

@@ -10,12 +10,18 @@ namespace {
 class InitCommand : public Command {
  public:
   explicit InitCommand(CLI::App& app) : gpus_(app), files_(app), reporting_(app) {
-    describe_command(app, "Time each step of a cold start on each GPU, and what some binaries add",
-                     {"init", "init ./app --json report.json", "init /usr/local/cuda-10.2/lib64/libcublas.so.10 --deps", "init --gpu 0 --budget cold_start=500ms", "init --what-if"});
-    app.add_option("FILE", paths_, "Executables, libraries or directories whose JIT to measure; none is run")->type_name("");
-    add_count(app, "--runs", cold_.runs, 1000, "Fresh processes for each phase; the first is kept apart (default 4)");
+    describe_command(
+        app, "Time each step of a cold start on each GPU, and what some binaries add",
+        {"init", "init ./app --json report.json", "init /usr/local/cuda-10.2/lib64/libcublas.so.10 --deps",
+         "init --gpu 0 --budget cold_start=500ms", "init --what-if"});
+    app.add_option("FILE", paths_, "Executables, libraries or directories whose JIT to measure; none is run")
+        ->type_name("");
+    add_count(app, "--runs", cold_.runs, 1000,
+              "Fresh processes for each phase; the first is kept apart (default 4)");
     app.add_option("--runtime", runtime_, "Time cudaMalloc through this libcudart")->type_name("FILE");
-    app.add_option("--jit-budget", jit_budget_, "Compile for this long, then estimate the rest; 0 for no bound (default 10s)")->type_name("DURATION");
+    app.add_option("--jit-budget", jit_budget_,
+                   "Compile for this long, then estimate the rest; 0 for no bound (default 10s)")
+        ->type_name("DURATION");
     app.add_flag("--what-if", what_if_, "Try each remedy that needs no root, and rank them");
   }
 
@@ -24,7 +30,9 @@ class InitCommand : public Command {
     const Millis budget = duration_option("--jit-budget", jit_budget_);
     if (!runtime_.empty()) {
       if (!ElfFile::open(runtime_)) {
-        throw Error("--runtime {}: {}", runtime_, path_exists(runtime_) ? "it is not a shared library; name a libcudart.so" : errno_text(ENOENT));
+        throw Error(
+            "--runtime {}: {}", runtime_,
+            path_exists(runtime_) ? "it is not a shared library; name a libcudart.so" : errno_text(ENOENT));
       }
       cold_.runtime = fs::absolute(runtime_);
     }
@@ -34,7 +42,8 @@ class InitCommand : public Command {
       Bench bench(report, gpus_.parsed());
       measure_cold_start(bench, cold_);
       judge_for_gpus(bench, files);
-      const auto compiled = measure_file_jit(bench, files, budget > Millis{} ? std::optional(budget) : std::nullopt);
+      const auto compiled =
+          measure_file_jit(bench, files, budget > Millis{} ? std::optional(budget) : std::nullopt);
       if (what_if_) {
         try_remedies(bench, files, compiled);
       }

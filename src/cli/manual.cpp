@@ -10,7 +10,10 @@ namespace gpuprobe {
 namespace {
 
 OptionDescription describe_option(const CLI::Option& option) {
-  OptionDescription described{option.get_name(), option.get_expected_min() == 0 || option.get_positional() ? "" : option.get_type_name(), option.get_description()};
+  OptionDescription described{
+      option.get_name(),
+      option.get_expected_min() == 0 || option.get_positional() ? "" : option.get_type_name(),
+      option.get_description()};
   if (const std::string type = option.get_type_name(); contains(type, "{")) {
     described.choices = split(type.substr(type.find('{')), "{,}");
     described.value = option.get_positional() ? "" : join(described.choices, "|");
@@ -22,26 +25,38 @@ OptionDescription describe_option(const CLI::Option& option) {
   return described;
 }
 
-std::string roff_text(std::string_view text) { return "\\&" + replace_all(replace_all(replace_all(replace_all(text, "\\", "\\e"), "-", "\\-"), "'", "\\(aq"), "`", ""); }
+std::string roff_text(std::string_view text) {
+  return "\\&" +
+         replace_all(replace_all(replace_all(replace_all(text, "\\", "\\e"), "-", "\\-"), "'", "\\(aq"), "`",
+                     "");
+}
 
-std::string spelled_option(const OptionDescription& option) { return option.value.empty() ? option.name : option.name + " " + option.value; }
+std::string spelled_option(const OptionDescription& option) {
+  return option.value.empty() ? option.name : option.name + " " + option.value;
+}
 
-constexpr std::string_view generated_note = "<!-- Made by scripts/update-docs from the program's own tables. -->\n";
+constexpr std::string_view generated_note =
+    "<!-- Made by scripts/update-docs from the program's own tables. -->\n";
 
 }  // namespace
 
 Manual describe_commands(const CLI::App& app) {
   Manual manual;
   for (const CLI::App* command : app.get_subcommands({})) {
-    CommandDescription& described = manual.emplace_back(CommandDescription{command->get_name(), command->get_description(), "gpuprobe " + command->get_name() + " [OPTIONS]"});
+    CommandDescription& described = manual.emplace_back(CommandDescription{
+        command->get_name(), command->get_description(), "gpuprobe " + command->get_name() + " [OPTIONS]"});
     for (const auto& line : split(command->get_footer(), "\n")) {
       if (line.starts_with("  ")) {
         described.examples.emplace_back(trim(line));
       }
     }
-    auto options = command->get_options([](const CLI::Option* option) { return option->get_name() != "--help"; });
+    auto options =
+        command->get_options([](const CLI::Option* option) { return option->get_name() != "--help"; });
     std::stable_sort(options.begin(), options.end(), [](const CLI::Option* a, const CLI::Option* b) {
-      const auto rank = [](const CLI::Option* option) { return std::pair(!option->get_positional(), option->get_group() == "Gate" ? 1 : (option->get_group() == "Output" ? 2 : 0)); };
+      const auto rank = [](const CLI::Option* option) {
+        return std::pair(!option->get_positional(),
+                         option->get_group() == "Gate" ? 1 : (option->get_group() == "Output" ? 2 : 0));
+      };
       return rank(a) < rank(b);
     });
     for (const CLI::Option* option : options) {
@@ -56,8 +71,11 @@ Manual describe_commands(const CLI::App& app) {
 }
 
 std::string man_page(const Manual& manual) {
-  std::string page = fmt::format(".TH GPUPROBE 1 \"\" \"gpuprobe {}\"\n.SH NAME\ngpuprobe \\- find out why the first GPU call is slow, and what makes it fast\n"
-                                 ".SH SYNOPSIS\n.B gpuprobe\n.I COMMAND\n[\\fIOPTIONS\\fR]\n.SH COMMANDS\n", tool_version);
+  std::string page = fmt::format(
+      ".TH GPUPROBE 1 \"\" \"gpuprobe {}\"\n.SH NAME\ngpuprobe \\- find out why the first GPU call is slow, "
+      "and what makes it fast\n"
+      ".SH SYNOPSIS\n.B gpuprobe\n.I COMMAND\n[\\fIOPTIONS\\fR]\n.SH COMMANDS\n",
+      tool_version);
   for (const CommandDescription& command : manual) {
     page += fmt::format(".SS {}\n{}.\n", roff_text(command.usage), roff_text(command.summary));
     for (const OptionDescription& option : command.options) {
@@ -69,30 +87,38 @@ std::string man_page(const Manual& manual) {
     }
     page += ".fi\n.RE\n";
   }
-  return page + ".SH EXIT STATUS\n.TP\n.B 0\nFine.\n.TP\n.B 1\nThe gate failed.\n.TP\n.B 2\nBad usage or unreadable input.\n.TP\n.B 3\nCould not measure.\n"
-                ".PP\n.B run\npasses on its command's own status if that is not 0.\n";
+  return page +
+         ".SH EXIT STATUS\n.TP\n.B 0\nFine.\n.TP\n.B 1\nThe gate failed.\n.TP\n.B 2\nBad usage or unreadable "
+         "input.\n.TP\n.B 3\nCould not measure.\n"
+         ".PP\n.B run\npasses on its command's own status if that is not 0.\n";
 }
 
 std::string commands_page(const Manual& manual) {
   std::string page = fmt::format("# Commands and options\n\n{}", generated_note);
   for (const CommandDescription& command : manual) {
-    page += fmt::format("\n## {}\n\n`{}`\n\n{}.\n\n| Option | Meaning |\n|---|---|\n", command.name, command.usage, command.summary);
+    page += fmt::format("\n## {}\n\n`{}`\n\n{}.\n\n| Option | Meaning |\n|---|---|\n", command.name,
+                        command.usage, command.summary);
     for (const OptionDescription& option : command.options) {
       page += fmt::format("| `{}` | {} |\n", replace_all(spelled_option(option), "|", "\\|"), option.help);
     }
     page += fmt::format("\n```sh\n{}\n```\n", join(command.examples, "\n"));
   }
-  page += "\n## Phases\n\nThese are the names for `--budget`.\n\n| Phase | Commands | What is timed |\n|---|---|---|\n";
+  page +=
+      "\n## Phases\n\nThese are the names for `--budget`.\n\n| Phase | Commands | What is timed "
+      "|\n|---|---|---|\n";
   for (const PhaseInfo& known : all_phases()) {
-    page += fmt::format("| `{}` | {} | {} |\n", known.name, replace_all(known.commands, " ", ", "), known.meaning);
+    page += fmt::format("| `{}` | {} | {} |\n", known.name, replace_all(known.commands, " ", ", "),
+                        known.meaning);
   }
   return page;
 }
 
 std::string findings_page() {
-  std::string page = fmt::format("# Findings\n\n{}\nCodes are stable. `gpuprobe explain CODE` prints the same text.\n", generated_note);
+  std::string page = fmt::format(
+      "# Findings\n\n{}\nCodes are stable. `gpuprobe explain CODE` prints the same text.\n", generated_note);
   for (const FindingInfo& known : catalogue()) {
-    page += fmt::format("\n## {}\n\n**{}** ({}). {}\n\nFix: {}\n", known.code, known.title, name_of(known.severity), known.meaning, known.remedy);
+    page += fmt::format("\n## {}\n\n**{}** ({}). {}\n\nFix: {}\n", known.code, known.title,
+                        name_of(known.severity), known.meaning, known.remedy);
   }
   return page;
 }

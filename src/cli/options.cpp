@@ -2,11 +2,13 @@
 
 namespace gpuprobe {
 
-CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type, const std::string& help) {
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type,
+                            const std::string& help) {
   return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
-CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int most, const std::string& help) {
+CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int most,
+                       const std::string& help) {
   const auto store = [&value, name, most](const std::string& text) {
     value = parse_integer<int>(trim(text)).value_or(0);
     if (value < 1 || value > most) {
@@ -25,19 +27,24 @@ Millis duration_option(std::string_view option, std::string_view text) {
 }
 
 GpuOptions::GpuOptions(CLI::App& app) {
-  add_repeatable(app, "--gpu", selectors_, "GPU", "A GPU's index in CUDA, or the start of its UUID (default all)")->delimiter(',');
-  app.add_option("--timeout", timeout_, "How long one step may take before it counts as hung (default 60s)")->type_name("DURATION");
+  add_repeatable(app, "--gpu", selectors_, "GPU",
+                 "A GPU's index in CUDA, or the start of its UUID (default all)")
+      ->delimiter(',');
+  app.add_option("--timeout", timeout_, "How long one step may take before it counts as hung (default 60s)")
+      ->type_name("DURATION");
 }
 
 ProbeOptions GpuOptions::parsed() const {
-  ProbeOptions options{selectors_ == Strings{"all"} ? Strings() : selectors_, duration_option("--timeout", timeout_)};
+  ProbeOptions options{selectors_ == Strings{"all"} ? Strings() : selectors_,
+                       duration_option("--timeout", timeout_)};
   if (options.timeout <= Millis{}) {
     throw Error("--timeout must be more than 0");
   }
   for (const auto& selector : options.selectors) {
     const std::string text = lower(selector);
     const std::size_t digits = text.starts_with("gpu-") || text.starts_with("mig-") ? 4 : 0;
-    if (text.size() == digits || text.starts_with('-') || text.find_first_not_of("0123456789abcdef-", digits) != std::string::npos) {
+    if (text.size() == digits || text.starts_with('-') ||
+        text.find_first_not_of("0123456789abcdef-", digits) != std::string::npos) {
       throw Error("--gpu takes an index such as 0, or a UUID from `nvidia-smi -L`, not '{}'", selector);
     }
   }
@@ -45,16 +52,20 @@ ProbeOptions GpuOptions::parsed() const {
 }
 
 FileOptions::FileOptions(CLI::App& app) {
-  app.add_flag("--deps", dependencies_, "Add the libraries that each named file would load, without running it");
+  app.add_flag("--deps", dependencies_,
+               "Add the libraries that each named file would load, without running it");
   add_repeatable(app, "--exclude", excludes_, "GLOB", "Leave out matching files and directories");
 }
 
-SearchOptions FileOptions::parsed() const { return {.excludes = excludes_, .follow = dependencies_ ? Follow::everything : Follow::nothing}; }
+SearchOptions FileOptions::parsed() const {
+  return {.excludes = excludes_, .follow = dependencies_ ? Follow::everything : Follow::nothing};
+}
 
 std::vector<FoundFile> FileOptions::find_local(const Strings& paths, Report& report) const {
   SearchOptions options = parsed();
   options.examine.open_packages = false;
-  // A program's device code mostly lies in its libraries, and to leave them out would call a slow start healthy.
+  // A program's device code mostly lies in its libraries, and to leave them out would call a slow start
+  // healthy.
   options.follow = dependencies_ ? Follow::everything : Follow::executables;
   Haul haul = search_targets(paths, options);
   for (const Unreadable& input : haul.unreadable) {

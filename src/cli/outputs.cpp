@@ -15,9 +15,16 @@ void print(std::string_view text, int fd) {
 }
 
 Outputs::Outputs(CLI::App& app) : paths_(output_formats().size()) {
-  const CLI::Validator file_name([](const std::string& path) { return path.empty() || path.starts_with("--") ? "it needs a file name, or - for standard output" : ""; }, "");
+  const CLI::Validator file_name(
+      [](const std::string& path) {
+        return path.empty() || path.starts_with("--") ? "it needs a file name, or - for standard output" : "";
+      },
+      "");
   for (std::size_t at = 0; at < paths_.size(); ++at) {
-    app.add_option(std::string("--") + output_formats()[at].name, paths_[at], output_formats()[at].help)->type_name("FILE")->check(file_name)->group("Output");
+    app.add_option(std::string("--") + output_formats()[at].name, paths_[at], output_formats()[at].help)
+        ->type_name("FILE")
+        ->check(file_name)
+        ->group("Output");
   }
 }
 
@@ -25,12 +32,14 @@ void Outputs::check(const Strings& inputs) const {
   std::set<fs::path> seen;
   for (const auto& path : paths_) {
     std::error_code ignored;
-    if (!path.empty() && path != "/dev/null" && !seen.insert(fs::absolute(path, ignored).lexically_normal()).second) {
+    if (!path.empty() && path != "/dev/null" &&
+        !seen.insert(fs::absolute(path, ignored).lexically_normal()).second) {
       throw Error("two outputs cannot both go to {}", path == "-" ? "standard output" : path);
     }
     if (!path.empty() && path != "-") {
       check_writable(path);
-      if (std::any_of(inputs.begin(), inputs.end(), [&](const std::string& input) { return fs::equivalent(input, path, ignored); })) {
+      if (std::any_of(inputs.begin(), inputs.end(),
+                      [&](const std::string& input) { return fs::equivalent(input, path, ignored); })) {
         throw Error("{} is an input too, and would be overwritten; choose another name for the output", path);
       }
     }
@@ -42,7 +51,9 @@ void Outputs::write(const Report& report, int text_fd, const std::string* json) 
   Strings faults;
   for (std::size_t at = 0; at < paths_.size(); ++at) {
     const OutputFormat& format = output_formats()[at];
-    const auto render = [&] { return json != nullptr && std::string_view(format.name) == "json" ? *json : format.render(report); };
+    const auto render = [&] {
+      return json != nullptr && std::string_view(format.name) == "json" ? *json : format.render(report);
+    };
     try {
       if (paths_[at] == "-") {
         printed = render();

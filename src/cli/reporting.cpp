@@ -23,7 +23,8 @@ Strings phases_timed_by(const std::string& command) {
   return names;
 }
 
-std::pair<std::string, std::string> split_assignment(const std::string& text, const char* option, const char* form) {
+std::pair<std::string, std::string> split_assignment(const std::string& text, const char* option,
+                                                     const char* form) {
   const std::size_t equals = text.find('=');
   if (equals == std::string::npos || equals == 0) {
     throw Error("{} takes {}, not '{}'", option, form, text);
@@ -36,7 +37,8 @@ Budget parse_budget(const std::string& text, const std::string& command) {
   const std::string name = replace_all(lower(trim(typed)), "-", "_");
   const Strings known = phases_timed_by(command);
   if (std::find(known.begin(), known.end(), name) == known.end()) {
-    throw Error("--budget: {} has no phase '{}'; {}`gpuprobe explain phases` lists them", command, typed, did_you_mean(name, known));
+    throw Error("--budget: {} has no phase '{}'; {}`gpuprobe explain phases` lists them", command, typed,
+                did_you_mean(name, known));
   }
   return {name, duration_option("--budget", limit)};
 }
@@ -44,18 +46,34 @@ Budget parse_budget(const std::string& text, const std::string& command) {
 }  // namespace
 
 Reporting::Reporting(CLI::App& app) : command_(app.get_name()), outputs_(app) {
-  app.add_flag("--no-redact", unredacted_, "Keep user and host names, UUIDs, all variables and secret-looking arguments")->group("Output");
-  add_repeatable(app, "--label", labels_, "KEY=VALUE", "Tag the report, unredacted; node=NAME names it in fleet")->group("Output");
-  app.add_option("--fail-on", fail_on_, "The lowest severity that gives exit status 1 (default error)")->type_name("")->check(CLI::IsMember({"error", "warning", "never"}))->group("Gate");
-  add_repeatable(app, "--ignore", ignored_, "CODE", "A finding that does not fail the gate")->delimiter(',')->group("Gate");
+  app.add_flag("--no-redact", unredacted_,
+               "Keep user and host names, UUIDs, all variables and secret-looking arguments")
+      ->group("Output");
+  add_repeatable(app, "--label", labels_, "KEY=VALUE",
+                 "Tag the report, unredacted; node=NAME names it in fleet")
+      ->group("Output");
+  app.add_option("--fail-on", fail_on_, "The lowest severity that gives exit status 1 (default error)")
+      ->type_name("")
+      ->check(CLI::IsMember({"error", "warning", "never"}))
+      ->group("Gate");
+  add_repeatable(app, "--ignore", ignored_, "CODE", "A finding that does not fail the gate")
+      ->delimiter(',')
+      ->group("Gate");
   if (!phases_timed_by(command_).empty()) {
-    add_repeatable(app, "--budget", budgets_, "PHASE=DURATION", "Fail if a phase takes longer; see `gpuprobe explain phases`")->delimiter(',')->group("Gate");
+    add_repeatable(app, "--budget", budgets_, "PHASE=DURATION",
+                   "Fail if a phase takes longer; see `gpuprobe explain phases`")
+        ->delimiter(',')
+        ->group("Gate");
   }
 }
 
 Report Reporting::begin(const Strings& command_line, const Strings& inputs) {
-  Report report{.command = command_, .tool_version = tool_version, .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))), .arguments = command_line};
-  report.gate.fail_on = fail_on_ == "never" ? FailOn::never : (fail_on_ == "warning" ? FailOn::warning : FailOn::error);
+  Report report{.command = command_,
+                .tool_version = tool_version,
+                .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                .arguments = command_line};
+  report.gate.fail_on =
+      fail_on_ == "never" ? FailOn::never : (fail_on_ == "warning" ? FailOn::warning : FailOn::error);
   for (const auto& code : ignored_) {
     report.gate.ignored.emplace_back(finding_info(code).code);
   }
@@ -86,7 +104,8 @@ void Reporting::redact_input(Report& input) const {
   if (!unredacted_ && !input.redacted) {
     Identity identity = current_identity();
     identity.host = input.host ? input.host->name : identity.host;
-    for (const auto& [name, list] : {std::pair{"USER", &identity.users}, std::pair{"HOME", &identity.homes}}) {
+    for (const auto& [name, list] :
+         {std::pair{"USER", &identity.users}, std::pair{"HOME", &identity.homes}}) {
       if (const auto value = get_variable(input.environment, name)) {
         list->push_back(*value);
       }

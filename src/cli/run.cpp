@@ -23,19 +23,28 @@ Until parse_until(const std::string& text) {
 class RunCommand : public Command {
  public:
   explicit RunCommand(CLI::App& app) : reporting_(app) {
-    describe_command(app, "Run a program unchanged, and explain where its start-up went",
-                     {"run -- python app.py", "run --cold --repeat 2 -- ./app", "run --until 'Listening on' --trace start.json -- ./server", "run -- mpirun -n 4 ./solver"});
+    describe_command(
+        app, "Run a program unchanged, and explain where its start-up went",
+        {"run -- python app.py", "run --cold --repeat 2 -- ./app",
+         "run --until 'Listening on' --trace start.json -- ./server", "run -- mpirun -n 4 ./solver"});
     app.positionals_at_end();
-    app.add_option("COMMAND", options_.command, "The program and its arguments, after --")->type_name("")->required();
-    app.add_flag("--cold", options_.cold, "Give it empty private caches: the driver's, CuPy's, Triton's and others");
-    add_count(app, "--repeat", options_.repeat, 1000, "Start it this often, to set the first start against later ones");
-    app.add_option("--until", until_, "Stop it at first-kernel, after a DURATION, or when its output matches a REGEX")->type_name("WHEN");
+    app.add_option("COMMAND", options_.command, "The program and its arguments, after --")
+        ->type_name("")
+        ->required();
+    app.add_flag("--cold", options_.cold,
+                 "Give it empty private caches: the driver's, CuPy's, Triton's and others");
+    add_count(app, "--repeat", options_.repeat, 1000,
+              "Start it this often, to set the first start against later ones");
+    app.add_option("--until", until_,
+                   "Stop it at first-kernel, after a DURATION, or when its output matches a REGEX")
+        ->type_name("WHEN");
     app.add_flag("--no-sampling", unsampled_, "Do not sample host time, which uses SIGURG");
   }
 
   int run(const Strings& command_line) override {
     // CLI11 reads "[a,b]" as a list, so the words are taken as they were typed.
-    if (const auto dashes = std::find(command_line.begin(), command_line.end(), "--"); command_line.end() - dashes > 1 && dashes[1] == options_.command.front()) {
+    if (const auto dashes = std::find(command_line.begin(), command_line.end(), "--");
+        command_line.end() - dashes > 1 && dashes[1] == options_.command.front()) {
       options_.command.assign(dashes + 1, command_line.end());
     }
     Report report = reporting_.begin(command_line, options_.command);

@@ -30,15 +30,25 @@ void use_local_gpus(Scan& scan) {
 class ScanCommand : public Command {
  public:
   explicit ScanCommand(CLI::App& app) : files_(app), reporting_(app) {
-    describe_command(app, "Say whether binaries, packages and images run natively, JIT or fail on a GPU; needs no GPU",
-                     {"scan ./app --deps --arch A100", "scan .venv --arch 'T4,A100,RTX 4090' --driver 535", "scan myimage:latest --arch H100 --junit scan.xml",
-                      "scan - --arch sm_90 --baseline known.json < image.tar"});
-    app.add_option("TARGET", targets_, "Files, directories, packages, image archives or image names; - for stdin")->type_name("")->required();
-    add_repeatable(app, "--arch", archs_, "GPU", "Models or compute capabilities, such as A100 or 8.0 (default this machine's)");
+    describe_command(
+        app, "Say whether binaries, packages and images run natively, JIT or fail on a GPU; needs no GPU",
+        {"scan ./app --deps --arch A100", "scan .venv --arch 'T4,A100,RTX 4090' --driver 535",
+         "scan myimage:latest --arch H100 --junit scan.xml",
+         "scan - --arch sm_90 --baseline known.json < image.tar"});
+    app.add_option("TARGET", targets_,
+                   "Files, directories, packages, image archives or image names; - for stdin")
+        ->type_name("")
+        ->required();
+    add_repeatable(app, "--arch", archs_, "GPU",
+                   "Models or compute capabilities, such as A100 or 8.0 (default this machine's)");
     app.add_option("--driver", driver_, "Also check against this driver, such as 535")->type_name("VERSION");
-    app.add_option("--platform", platform_, "Which of a multi-platform image to read, such as linux/arm64")->type_name("OS/ARCH");
-    app.add_option("--calibration", calibration_, "Take the JIT rate from this report of `init FILE`")->type_name("REPORT");
-    app.add_option("--baseline", baseline_, "Fail only on what is new or worse than in this report")->type_name("REPORT")->group("Gate");
+    app.add_option("--platform", platform_, "Which of a multi-platform image to read, such as linux/arm64")
+        ->type_name("OS/ARCH");
+    app.add_option("--calibration", calibration_, "Take the JIT rate from this report of `init FILE`")
+        ->type_name("REPORT");
+    app.add_option("--baseline", baseline_, "Fail only on what is new or worse than in this report")
+        ->type_name("REPORT")
+        ->group("Gate");
   }
 
   int run(const Strings& command_line) override {

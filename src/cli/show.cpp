@@ -9,8 +9,12 @@ namespace {
 class ShowCommand : public Command {
  public:
   explicit ShowCommand(CLI::App& app) : outputs_(app) {
-    describe_command(app, "Render a saved report in any format", {"show report.json", "show report.json --markdown -", "show ticket.txt --html report.html"});
-    app.add_option("REPORT", path_, "A JSON report, also gzipped or inside a log or a ticket; - for stdin")->type_name("")->required();
+    describe_command(
+        app, "Render a saved report in any format",
+        {"show report.json", "show report.json --markdown -", "show ticket.txt --html report.html"});
+    app.add_option("REPORT", path_, "A JSON report, also gzipped or inside a log or a ticket; - for stdin")
+        ->type_name("")
+        ->required();
   }
 
   int run(const Strings& /*command_line*/) override {
@@ -18,7 +22,8 @@ class ShowCommand : public Command {
     std::string saved;
     const Report report = load_report(path_, &saved);
     // A newer gpuprobe's keys survive only in the text.
-    const std::string json = report.schema_version > report_format ? reformat_json(saved) : report_to_json(report);
+    const std::string json =
+        report.schema_version > report_format ? reformat_json(saved) : report_to_json(report);
     outputs_.write(report, STDOUT_FILENO, &json);
     return exit_status::fine;
   }

@@ -8,10 +8,12 @@
 namespace gpuprobe {
 namespace {
 
-/// A path stands for itself, unless it is a report of `run`: then for the files whose PTX that program compiled.
+/// A path stands for itself, unless it is a report of `run`: then for the files whose PTX that program
+/// compiled.
 Strings files_meant_by(const std::string& path) {
   std::error_code ignored;
-  if (path != "-" && (!fs::is_regular_file(path, ignored) || examine_path(path, {.open_packages = false}).kind == Contents::Kind::binary)) {
+  if (path != "-" && (!fs::is_regular_file(path, ignored) ||
+                      examine_path(path, {.open_packages = false}).kind == Contents::Kind::binary)) {
     return {path};
   }
   Report report;
@@ -24,7 +26,8 @@ Strings files_meant_by(const std::string& path) {
     return {path};
   }
   if (!report.run) {
-    throw Error("{} is a report of {}; warm takes binaries, directories, or a report of `gpuprobe run`", path, report.command);
+    throw Error("{} is a report of {}; warm takes binaries, directories, or a report of `gpuprobe run`", path,
+                report.command);
   }
   Strings paths;
   for (const File& file : report.files) {
@@ -37,11 +40,17 @@ class WarmCommand : public Command {
  public:
   explicit WarmCommand(CLI::App& app) : gpus_(app), files_(app), reporting_(app) {
     describe_command(app, "Compile binaries' PTX into the JIT cache once, on all cores",
-                     {"warm ./app", "warm /opt/app/lib --cache /var/cache/cuda --shared", "warm run-report.json", "warm ./app --check"});
-    app.add_option("PATH", paths_, "Executables, libraries, directories, or a report of `run`; none is run")->type_name("")->required();
-    app.add_option("--cache", cache_, "The cache to use (default the one that this user's programs use)")->type_name("DIR");
-    add_count(app, "-j,--jobs", jobs_, 1024, "Processes that compile at once (default what cores and memory allow)");
-    auto* check = app.add_flag("--check", check_, "Only verify; exit status 1 if anything is not in the cache");
+                     {"warm ./app", "warm /opt/app/lib --cache /var/cache/cuda --shared",
+                      "warm run-report.json", "warm ./app --check"});
+    app.add_option("PATH", paths_, "Executables, libraries, directories, or a report of `run`; none is run")
+        ->type_name("")
+        ->required();
+    app.add_option("--cache", cache_, "The cache to use (default the one that this user's programs use)")
+        ->type_name("DIR");
+    add_count(app, "-j,--jobs", jobs_, 1024,
+              "Processes that compile at once (default what cores and memory allow)");
+    auto* check =
+        app.add_flag("--check", check_, "Only verify; exit status 1 if anything is not in the cache");
     auto* dry_run = app.add_flag("--dry-run", dry_run_, "Only show what would be compiled")->excludes(check);
     app.add_flag("--shared", shared_, "Let other users hit the cache")->excludes(check, dry_run);
   }
@@ -57,10 +66,11 @@ class WarmCommand : public Command {
     describe_machine(report);
     {
       Bench bench(report, gpus_.parsed());
-      warm_cache(bench, files, {.mode = check_ ? Warm::Mode::check : (dry_run_ ? Warm::Mode::dry_run : Warm::Mode::fill),
-                                .cache = cache_.empty() ? std::nullopt : std::optional(cache_),
-                                .jobs = jobs_ != 0 ? std::optional(jobs_) : std::nullopt,
-                                .shared = shared_});
+      warm_cache(bench, files,
+                 {.mode = check_ ? Warm::Mode::check : (dry_run_ ? Warm::Mode::dry_run : Warm::Mode::fill),
+                  .cache = cache_.empty() ? std::nullopt : std::optional(cache_),
+                  .jobs = jobs_ != 0 ? std::optional(jobs_) : std::nullopt,
+                  .shared = shared_});
     }
     return reporting_.finish(report);
   }

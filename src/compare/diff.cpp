@@ -43,10 +43,15 @@ std::vector<FactChange> changes_between(const RankedFacts& before, const RankedF
   }
   std::vector<FactChange> changes;
   for (const auto& name : names) {
-    const auto value_in = [&](const RankedFacts& facts) { return facts.contains(name) ? std::optional(facts.at(name).text) : std::nullopt; };
-    const auto rank_in = [&](const RankedFacts& facts) { return facts.contains(name) ? facts.at(name).rank : 0; };
+    const auto value_in = [&](const RankedFacts& facts) {
+      return facts.contains(name) ? std::optional(facts.at(name).text) : std::nullopt;
+    };
+    const auto rank_in = [&](const RankedFacts& facts) {
+      return facts.contains(name) ? facts.at(name).rank : 0;
+    };
     if (value_in(before) != value_in(after)) {
-      changes.push_back({name, value_in(before), value_in(after), rank_in(after) > tolerated_ptx_growth * rank_in(before)});
+      changes.push_back(
+          {name, value_in(before), value_in(after), rank_in(after) > tolerated_ptx_growth * rank_in(before)});
     }
   }
   return changes;
@@ -70,8 +75,10 @@ RankedFacts file_facts(const Report& report) {
     }
     for (const Target& target : file.targets) {
       const std::string size = target.jit ? " of " + format_decimal_bytes(target.jit_ptx_bytes) : "";
-      const double rank = target.verdict == Verdict::unsupported ? 1e30 : static_cast<double>(target.jit_ptx_bytes);
-      facts[fmt::format("{} on {}", name, target.arch.str())] = {fmt::format("{}{}{}", name_of(target.verdict), size, built), is_loaded_as_it_is(file) ? rank : 0};
+      const double rank =
+          target.verdict == Verdict::unsupported ? 1e30 : static_cast<double>(target.jit_ptx_bytes);
+      facts[fmt::format("{} on {}", name, target.arch.str())] = {
+          fmt::format("{}{}{}", name_of(target.verdict), size, built), is_loaded_as_it_is(file) ? rank : 0};
     }
   }
   return facts;
@@ -82,7 +89,8 @@ RankedFacts finding_facts(const Report& report) {
   for (const Finding& finding : report.findings) {
     // A file's findings follow from its verdict, which counts by itself.
     const bool counts = finding.severity == Severity::error && !finding.arch && !finding.waived;
-    facts[fmt::format("{} for {}", finding.code, lasting_name(report, finding.subject))] = {std::string(name_of(finding.severity)), counts ? 1.0 : 0.0};
+    facts[fmt::format("{} for {}", finding.code, lasting_name(report, finding.subject))] = {
+        std::string(name_of(finding.severity)), counts ? 1.0 : 0.0};
   }
   return facts;
 }
@@ -91,17 +99,24 @@ RankedFacts finding_facts(const Report& report) {
 
 Diff compare_reports(const Report& before, const Report& after) {
   if (before.command != after.command || before.diff || before.fleet) {
-    throw Error("cannot compare a report of {} with one of {}; both must come from the same measuring command or from scan", before.command, after.command);
+    throw Error(
+        "cannot compare a report of {} with one of {}; both must come from the same measuring command or "
+        "from scan",
+        before.command, after.command);
   }
   Diff diff{.command = before.command,
             .setup = changes_between(setup_facts(before), setup_facts(after)),
             .files = changes_between(file_facts(before), file_facts(after)),
             .findings = changes_between(finding_facts(before), finding_facts(after))};
-  const bool other_sizes = first_where(diff.setup, [](const FactChange& change) { return change.name == "copy sizes"; }) != nullptr;
+  const bool other_sizes = first_where(diff.setup, [](const FactChange& change) {
+                             return change.name == "copy sizes";
+                           }) != nullptr;
   const bool one_gpu_each = before.gpus.size() == 1 && after.gpus.size() == 1;
   const std::vector<Timing> earlier = other_sizes ? std::vector<Timing>() : timings_of(before);
   for (const Timing& now : timings_of(after)) {
-    const Timing* then = first_where(earlier, [&](const Timing& one) { return one.phase == now.phase && (one.gpu == now.gpu || one_gpu_each); });
+    const Timing* then = first_where(earlier, [&](const Timing& one) {
+      return one.phase == now.phase && (one.gpu == now.gpu || one_gpu_each);
+    });
     if (then != nullptr && (median(then->samples) > Millis{} || median(now.samples) > Millis{})) {
       diff.times.push_back({subject_of(now), now.phase, compare_timings(*then, now)});
     }

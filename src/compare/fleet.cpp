@@ -67,18 +67,24 @@ Strings differences_from(const Facts& usual, const Facts& own) {
   Strings differences;
   for (const auto& [name, common] : usual) {
     if (const std::string value = own.contains(name) ? own.at(name) : ""; value != common) {
-      differences.push_back(fmt::format("{}: {} here, {} on most nodes.", name, value.empty() ? "none" : value, common.empty() ? "none" : common));
+      differences.push_back(fmt::format("{}: {} here, {} on most nodes.", name,
+                                        value.empty() ? "none" : value, common.empty() ? "none" : common));
     }
   }
   return differences;
 }
 
 /// A sum says less than the part of it that is slow.
-bool is_sum(const std::string& name) { return name == phase::cold_start || name == phase::cuda_malloc_bare || name == phase::first_kernel || name == phase::total; }
+bool is_sum(const std::string& name) {
+  return name == phase::cold_start || name == phase::cuda_malloc_bare || name == phase::first_kernel ||
+         name == phase::total;
+}
 
 FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) {
   FleetGroup result{.nodes = group.nodes.size(), .gpus = group.gpus};
-  const auto weight = [](const Outlier& outlier) { return std::pair(!is_sum(outlier.phase), outlier.time - outlier.typical); };
+  const auto weight = [](const Outlier& outlier) {
+    return std::pair(!is_sum(outlier.phase), outlier.time - outlier.typical);
+  };
   std::map<std::uint32_t, Outlier> outliers;
   for (const auto& [name, readings] : group.phases) {
     Samples medians;
@@ -86,7 +92,8 @@ FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) 
       medians.push_back(reading.median);
     }
     const Millis centre = median(medians);
-    result.phases.push_back({name, medians.size(), percentile(medians, 0), centre, percentile(medians, 0.9), percentile(medians, 0.99), percentile(medians, 1)});
+    result.phases.push_back({name, medians.size(), percentile(medians, 0), centre, percentile(medians, 0.9),
+                             percentile(medians, 0.99), percentile(medians, 1)});
     const Millis limit = outlier_limit(medians, centre);
     for (const Reading& reading : readings) {
       if (reading.fastest > limit) {
@@ -141,7 +148,8 @@ void FleetCensus::add(const Report& report, const std::string& source) {
     auto& phases = group_of(timing.gpu ? find_gpu(report, *timing.gpu) : first).phases;
     auto* phase = first_where(phases, [&](const auto& known) { return known.first == timing.phase; });
     (phase != nullptr ? *phase : phases.emplace_back(timing.phase, std::vector<Reading>()))
-        .second.push_back({node, timing.gpu.value_or(0), median(timing.samples), *std::min_element(timing.samples.begin(), timing.samples.end())});
+        .second.push_back({node, timing.gpu.value_or(0), median(timing.samples),
+                           *std::min_element(timing.samples.begin(), timing.samples.end())});
   }
 }
 
@@ -154,9 +162,10 @@ Fleet FleetCensus::result() const {
   for (const auto& count : findings_) {
     fleet.findings.push_back(count.second);
   }
-  std::stable_sort(fleet.findings.begin(), fleet.findings.end(), [](const FindingCount& a, const FindingCount& b) {
-    return std::pair(a.severity, a.nodes) > std::pair(b.severity, b.nodes);
-  });
+  std::stable_sort(fleet.findings.begin(), fleet.findings.end(),
+                   [](const FindingCount& a, const FindingCount& b) {
+                     return std::pair(a.severity, a.nodes) > std::pair(b.severity, b.nodes);
+                   });
   return fleet;
 }
 

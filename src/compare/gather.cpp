@@ -43,7 +43,8 @@ class Gatherer {
  private:
   void parse_batch(Strings& batch, const std::string& name, std::size_t& count) {
     parallel_for(batch.size(), [&](std::size_t at) {
-      const std::string source = count + batch.size() > 1 ? fmt::format("{}, report {}", name, count + at + 1) : name;
+      const std::string source =
+          count + batch.size() > 1 ? fmt::format("{}, report {}", name, count + at + 1) : name;
       try {
         Report report = parse_report(batch[at]);
         const std::lock_guard lock(mutex_);
@@ -68,7 +69,8 @@ class Gatherer {
 
 }  // namespace
 
-std::vector<Unreadable> gather_reports(const Strings& paths, const std::function<void(Report&, const std::string&)>& take) {
+std::vector<Unreadable> gather_reports(const Strings& paths,
+                                       const std::function<void(Report&, const std::string&)>& take) {
   const auto never = [](const std::string& /*path*/) { return false; };
   Walk walk(never, never);
   Gatherer gatherer(take);
@@ -79,10 +81,13 @@ std::vector<Unreadable> gather_reports(const Strings& paths, const std::function
       fs::is_directory(path, ignored) ? walk.add_directory(path) : walk.add_file(path, true);
     }
   }
-  parallel_for(walk.files().size(), [&](std::size_t at) { gatherer.read_file(walk.files()[at].paths.front(), walk.files()[at].named); });
+  parallel_for(walk.files().size(), [&](std::size_t at) {
+    gatherer.read_file(walk.files()[at].paths.front(), walk.files()[at].named);
+  });
   std::vector<Unreadable> skipped = gatherer.skipped();
   skipped.insert(skipped.end(), walk.faults().unreadable.begin(), walk.faults().unreadable.end());
-  std::sort(skipped.begin(), skipped.end(), [](const Unreadable& a, const Unreadable& b) { return a.path < b.path; });
+  std::sort(skipped.begin(), skipped.end(),
+            [](const Unreadable& a, const Unreadable& b) { return a.path < b.path; });
   return skipped;
 }
 

@@ -13,20 +13,28 @@ Findings copy_findings(const Report& report) {
   for (const Transfers& transfers : machine.gpus) {
     const std::string label = gpu_label(transfers.gpu);
     Strings evidence;
-    for (const auto& [nodes, what] : {std::pair{&machine.cpu_nodes, "run on"}, std::pair{&machine.memory_nodes, "take memory from"}}) {
-      const bool has_processors = std::find(machine.nodes.begin(), machine.nodes.end(), transfers.node) != machine.nodes.end();
-      if (has_processors && !nodes->empty() && std::find(nodes->begin(), nodes->end(), transfers.node) == nodes->end()) {
+    for (const auto& [nodes, what] :
+         {std::pair{&machine.cpu_nodes, "run on"}, std::pair{&machine.memory_nodes, "take memory from"}}) {
+      const bool has_processors =
+          std::find(machine.nodes.begin(), machine.nodes.end(), transfers.node) != machine.nodes.end();
+      if (has_processors && !nodes->empty() &&
+          std::find(nodes->begin(), nodes->end(), transfers.node) == nodes->end()) {
         evidence.push_back(fmt::format("It may {} node {} only.", what, fmt::join(*nodes, ", ")));
       }
     }
     if (!evidence.empty()) {
       evidence.push_back(transfers.placement);
-      findings.push_back(make_finding("numa-far", label, "this process is bound away from " + label, evidence));
+      findings.push_back(
+          make_finding("numa-far", label, "this process is bound away from " + label, evidence));
       findings.back().commands = {transfers.numactl.value_or("") + " PROGRAM"};
     }
-    if (const auto& link = transfers.link; link && (link->width < link->max_width || link->generation < link->max_generation)) {
-      findings.push_back(make_finding("pcie-degraded", label, fmt::format("{} runs at PCIe generation {} x{}", label, link->generation, link->width),
-                                      {fmt::format("That is under load; generation {} x{} is supported.", link->max_generation, link->max_width)}));
+    if (const auto& link = transfers.link;
+        link && (link->width < link->max_width || link->generation < link->max_generation)) {
+      findings.push_back(
+          make_finding("pcie-degraded", label,
+                       fmt::format("{} runs at PCIe generation {} x{}", label, link->generation, link->width),
+                       {fmt::format("That is under load; generation {} x{} is supported.",
+                                    link->max_generation, link->max_width)}));
     }
   }
   return findings;
@@ -39,10 +47,12 @@ std::string copy_summary(const Transfers& transfers) {
     return "Transfers could not be measured.";
   }
   const CopyPoint& small = pageable->points.front();
-  return fmt::format("Copies of {} reach the GPU at {} from pinned memory and {} from pageable. A process's first copy of {} takes {}, and later ones {}.",
-                     format_bytes(pinned->points.back().size_bytes), format_rate(pinned->points.back().bytes_per_second),
-                     format_rate(pageable->points.back().bytes_per_second), format_bytes(small.size_bytes), format_duration(small.first),
-                     format_duration(small.steady.median));
+  return fmt::format(
+      "Copies of {} reach the GPU at {} from pinned memory and {} from pageable. A process's first copy of "
+      "{} takes {}, and later ones {}.",
+      format_bytes(pinned->points.back().size_bytes), format_rate(pinned->points.back().bytes_per_second),
+      format_rate(pageable->points.back().bytes_per_second), format_bytes(small.size_bytes),
+      format_duration(small.first), format_duration(small.steady.median));
 }
 
 }  // namespace gpuprobe

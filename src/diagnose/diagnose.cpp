@@ -9,18 +9,24 @@ void sort_files_by_cost(std::vector<File>& files) {
   const auto cost = [](const File& file) {
     std::tuple<bool, bool, std::uint64_t> worst{};
     for (const Target& target : file.targets) {
-      const bool at_start = !target.on_demand && target.verdict != Verdict::native && file.format != "static_archive" && file.format != "object";
-      worst = std::max(worst, {at_start, target.verdict == Verdict::unsupported && at_start && file.machine, target.jit_ptx_bytes});
+      const bool at_start = !target.on_demand && target.verdict != Verdict::native &&
+                            file.format != "static_archive" && file.format != "object";
+      worst = std::max(worst, {at_start, target.verdict == Verdict::unsupported && at_start && file.machine,
+                               target.jit_ptx_bytes});
     }
     return worst;
   };
-  std::sort(files.begin(), files.end(), [&](const File& a, const File& b) { return std::pair(cost(b), std::string_view(a.path)) < std::pair(cost(a), std::string_view(b.path)); });
+  std::sort(files.begin(), files.end(), [&](const File& a, const File& b) {
+    return std::pair(cost(b), std::string_view(a.path)) < std::pair(cost(a), std::string_view(b.path));
+  });
 }
 
 std::string overall_summary(const Report& report) {
-  const bool measured = first_where(report.failures, [](const Failure& failure) { return !failure.gpu; }) == nullptr;
+  const bool measured =
+      first_where(report.failures, [](const Failure& failure) { return !failure.gpu; }) == nullptr;
   if (!measured) {
-    return fmt::format("Nothing could be measured: {}.", explain_failure(report, report.failures.front()).summary);
+    return fmt::format("Nothing could be measured: {}.",
+                       explain_failure(report, report.failures.front()).summary);
   }
   if (report.run) {
     return run_summary(*report.run);
@@ -35,7 +41,9 @@ std::string overall_summary(const Report& report) {
     return fleet_summary(report, *report.fleet);
   }
   if (report.copy) {
-    return report.gpus.size() == 1 ? report.gpus.front().summary : fmt::format("Transfers were timed on {}.", counted(report.gpus.size(), "GPU"));
+    return report.gpus.size() == 1
+               ? report.gpus.front().summary
+               : fmt::format("Transfers were timed on {}.", counted(report.gpus.size(), "GPU"));
   }
   return report.scan ? scan_summary(report) : init_summary(report);
 }
@@ -45,7 +53,8 @@ void summarise_gpus(Report& report) {
     if (report.command == "init") {
       gpu.summary = gpu_summary(report, gpu);
     } else if (report.copy) {
-      Transfers& transfers = *first_where(report.copy->gpus, [&](const Transfers& one) { return one.gpu == gpu.index; });
+      Transfers& transfers =
+          *first_where(report.copy->gpus, [&](const Transfers& one) { return one.gpu == gpu.index; });
       analyse_transfers(transfers, *report.copy);
       gpu.summary = copy_summary(transfers);
     }
@@ -58,8 +67,9 @@ void diagnose(Report& report, const Report* baseline) {
   sort_files_by_cost(report.files);
   summarise_gpus(report);
   report.findings.clear();
-  for (const auto rule : {failure_findings, file_findings, run_findings, warm_findings, copy_findings, diff_findings, fleet_findings,
-                          cache_findings, variable_findings, machine_findings, budget_findings}) {
+  for (const auto rule :
+       {failure_findings, file_findings, run_findings, warm_findings, copy_findings, diff_findings,
+        fleet_findings, cache_findings, variable_findings, machine_findings, budget_findings}) {
     for (Finding& finding : rule(report)) {
       report.findings.push_back(std::move(finding));
     }

@@ -7,12 +7,17 @@ namespace {
 class FailureCase {
  public:
   FailureCase(const Report& report, const Failure& failure)
-      : report_(report), failure_(failure), driver_(report.driver.value_or(Driver())), library_(driver_.library.value_or(DriverLibrary())),
-        code_(failure.code.value_or(0)), subject_(failure.file.value_or(failure.gpu ? gpu_label(*failure.gpu) : "driver")),
+      : report_(report),
+        failure_(failure),
+        driver_(report.driver.value_or(Driver())),
+        library_(driver_.library.value_or(DriverLibrary())),
+        code_(failure.code.value_or(0)),
+        subject_(failure.file.value_or(failure.gpu ? gpu_label(*failure.gpu) : "driver")),
         doing_(phase_label(failure.phase.empty() ? "start-up" : failure.phase)) {}
 
   [[nodiscard]] Finding explain() const {
-    for (const auto rule : {&FailureCase::wrong_library, &FailureCase::blocked_machine, &FailureCase::known_error}) {
+    for (const auto rule :
+         {&FailureCase::wrong_library, &FailureCase::blocked_machine, &FailureCase::known_error}) {
       if (auto finding = (this->*rule)()) {
         return *finding;
       }
@@ -31,18 +36,22 @@ class FailureCase {
 
  private:
   [[nodiscard]] Finding found(std::string_view code, std::string summary, Strings evidence = {}) const {
-    evidence.insert(evidence.begin(), fmt::format("In {}: {}.", failure_.phase.empty() ? "start-up" : failure_.phase, failure_.detail));
+    evidence.insert(
+        evidence.begin(),
+        fmt::format("In {}: {}.", failure_.phase.empty() ? "start-up" : failure_.phase, failure_.detail));
     for (const Phase& earlier : failure_.earlier_phases) {
       if (failure_.kind == Failure::Kind::hang || failure_.kind == Failure::Kind::crash) {
-        evidence.push_back(fmt::format("Before that, {} took {}.", phase_label(earlier.name), format_duration(earlier.first.value_or(Millis{}))));
+        evidence.push_back(fmt::format("Before that, {} took {}.", phase_label(earlier.name),
+                                       format_duration(earlier.first.value_or(Millis{}))));
       }
     }
     return make_finding(code, subject_, std::move(summary), std::move(evidence));
   }
 
   [[nodiscard]] std::string module_evidence() const {
-    return driver_.kernel_module_version ? fmt::format("The kernel module is version {}.", *driver_.kernel_module_version)
-                                         : "No NVIDIA kernel module is loaded.";
+    return driver_.kernel_module_version
+               ? fmt::format("The kernel module is version {}.", *driver_.kernel_module_version)
+               : "No NVIDIA kernel module is loaded.";
   }
 
   [[nodiscard]] std::optional<Finding> wrong_library() const {
@@ -55,16 +64,20 @@ class FailureCase {
     }
     const Strings evidence{fmt::format("The loader chose {}.", library_.path), module_evidence()};
     if (code_ == 34) {
-      return found("stub-driver", "the libcuda that was loaded is the toolkit's stub, not a driver", evidence);
+      return found("stub-driver", "the libcuda that was loaded is the toolkit's stub, not a driver",
+                   evidence);
     }
     const bool in_init = failure_.phase == phase::driver_init && code_ != 0;
     if (in_init && report_.host && report_.host->wsl && !contains(library_.path, "/wsl/")) {
-      return found("wsl-wrong-driver", "under WSL, a Linux libcuda was loaded in place of Windows' own", {evidence.front()});
+      return found("wsl-wrong-driver", "under WSL, a Linux libcuda was loaded in place of Windows' own",
+                   {evidence.front()});
     }
     if (code_ == 804 || (code_ == 803 && contains(library_.path, "compat"))) {
-      return found("compat-driver", "the forward-compatibility libcuda does not work on this machine", evidence);
+      return found("compat-driver", "the forward-compatibility libcuda does not work on this machine",
+                   evidence);
     }
-    const bool differ = library_.version && driver_.kernel_module_version && library_.version != driver_.kernel_module_version;
+    const bool differ = library_.version && driver_.kernel_module_version &&
+                        library_.version != driver_.kernel_module_version;
     if (code_ == 803 || (in_init && differ && !contains(library_.path, "compat"))) {
       return found("driver-mismatch", "libcuda does not match the kernel module", evidence);
     }
@@ -74,8 +87,11 @@ class FailureCase {
   [[nodiscard]] Strings no_gpu_evidence() const {
     Strings evidence{module_evidence()};
     if (const auto visible = get_variable(report_.environment, "CUDA_VISIBLE_DEVICES")) {
-      evidence.push_back(visible->empty() ? "CUDA_VISIBLE_DEVICES is empty, which hides every GPU."
-                                          : fmt::format("CUDA_VISIBLE_DEVICES is '{}'; the list ends at its first invalid entry.", *visible));
+      evidence.push_back(
+          visible->empty()
+              ? "CUDA_VISIBLE_DEVICES is empty, which hides every GPU."
+              : fmt::format("CUDA_VISIBLE_DEVICES is '{}'; the list ends at its first invalid entry.",
+                            *visible));
     }
     if (driver_.device_nodes.empty()) {
       evidence.emplace_back("There is no /dev/nvidia* file.");
@@ -91,24 +107,34 @@ class FailureCase {
   [[nodiscard]] std::optional<Finding> blocked_machine() const {
     const bool starting = failure_.phase == phase::driver_init || failure_.phase == phase::context_create;
     if (code_ == 802) {
-      const auto waiting = std::count_if(driver_.boards.begin(), driver_.boards.end(), [](const Board& board) { return board.fabric_ready == false; });
+      const auto waiting = std::count_if(driver_.boards.begin(), driver_.boards.end(),
+                                         [](const Board& board) { return board.fabric_ready == false; });
       return found("fabric-not-ready", "the NVLink fabric is not ready",
-                   waiting != 0 ? Strings{fmt::format("NVML shows {} outside the fabric.", counted(static_cast<std::size_t>(waiting), "GPU"))} : Strings());
+                   waiting != 0 ? Strings{fmt::format("NVML shows {} outside the fabric.",
+                                                      counted(static_cast<std::size_t>(waiting), "GPU"))}
+                                : Strings());
     }
-    if ((code_ >= 805 && code_ <= 809) || (starting && failure_.kind == Failure::Kind::hang && driver_.mps && driver_.mps->other_user)) {
+    if ((code_ >= 805 && code_ <= 809) ||
+        (starting && failure_.kind == Failure::Kind::hang && driver_.mps && driver_.mps->other_user)) {
       return found("mps-unavailable", "the MPS daemon does not serve this user",
-                   driver_.mps ? Strings{fmt::format("Its pipe is in {}{}.", driver_.mps->pipe_directory, driver_.mps->other_user ? ", and belongs to another user" : "")}
-                               : Strings());
+                   driver_.mps
+                       ? Strings{fmt::format("Its pipe is in {}{}.", driver_.mps->pipe_directory,
+                                             driver_.mps->other_user ? ", and belongs to another user" : "")}
+                       : Strings());
     }
-    const bool all_empty = !driver_.boards.empty() && std::all_of(driver_.boards.begin(), driver_.boards.end(), is_empty_mig_board);
+    const bool all_empty = !driver_.boards.empty() &&
+                           std::all_of(driver_.boards.begin(), driver_.boards.end(), is_empty_mig_board);
     if (code_ == 100 && all_empty) {
       return found("mig-no-instance", "MIG is on, but there is no MIG instance");
     }
-    if (code_ == 100 || (failure_.phase == phase::driver_init && code_ != 0 && !driver_.inaccessible_nodes.empty())) {
+    if (code_ == 100 ||
+        (failure_.phase == phase::driver_init && code_ != 0 && !driver_.inaccessible_nodes.empty())) {
       return found("no-gpu", "the driver finds no GPU that it can use", no_gpu_evidence());
     }
-    if (code_ == 3 && failure_.phase == phase::driver_init && driver_.uvm_hmm == true && !driver_.boards.empty()) {
-      return found("uvm-fault", "cuInit fails in a fresh process although NVML works", {"nvidia_uvm is loaded with HMM allowed."});
+    if (code_ == 3 && failure_.phase == phase::driver_init && driver_.uvm_hmm == true &&
+        !driver_.boards.empty()) {
+      return found("uvm-fault", "cuInit fails in a fresh process although NVML works",
+                   {"nvidia_uvm is loaded with HMM allowed."});
     }
     return std::nullopt;
   }
@@ -122,12 +148,17 @@ class FailureCase {
     }
     if ((code_ == 35 || code_ == 36) && failure_.phase.starts_with("cuda_malloc")) {
       return found("runtime-too-new", "the runtime needs a newer driver",
-                   library_.cuda_version ? Strings{fmt::format("The driver supports CUDA {}.", library_.cuda_version->str())} : Strings());
+                   library_.cuda_version
+                       ? Strings{fmt::format("The driver supports CUDA {}.", library_.cuda_version->str())}
+                       : Strings());
     }
     const Gpu* gpu = find_gpu(report_, failure_.gpu.value_or(-1));
     const Board* board = gpu != nullptr ? find_board(report_, *gpu) : nullptr;
-    if ((code_ == 46 || code_ == 2) && failure_.phase == phase::context_create && board != nullptr && board->process_count > 0) {
-      Finding finding = found("gpu-busy", fmt::format("{} is taken: {}", subject_, code_ == 2 ? "it has no memory for another context" : "it allows no further process"));
+    if ((code_ == 46 || code_ == 2) && failure_.phase == phase::context_create && board != nullptr &&
+        board->process_count > 0) {
+      Finding finding = found("gpu-busy", fmt::format("{} is taken: {}", subject_,
+                                                      code_ == 2 ? "it has no memory for another context"
+                                                                 : "it allows no further process"));
       finding.severity = Severity::error;
       return finding;
     }
@@ -145,13 +176,17 @@ class FailureCase {
 
 }  // namespace
 
-Finding explain_failure(const Report& report, const Failure& failure) { return FailureCase(report, failure).explain(); }
+Finding explain_failure(const Report& report, const Failure& failure) {
+  return FailureCase(report, failure).explain();
+}
 
 Findings failure_findings(const Report& report) {
   Findings findings;
   for (const Failure& failure : report.failures) {
     Finding finding = explain_failure(report, failure);
-    Finding* same = first_where(findings, [&](const Finding& earlier) { return earlier.summary == finding.summary && earlier.subject == finding.subject; });
+    Finding* same = first_where(findings, [&](const Finding& earlier) {
+      return earlier.summary == finding.summary && earlier.subject == finding.subject;
+    });
     if (same == nullptr) {
       findings.push_back(std::move(finding));
     } else if (same->evidence.size() < 10) {
@@ -159,7 +194,8 @@ Findings failure_findings(const Report& report) {
     }
   }
   for (const Unreadable& input : report.unreadable) {
-    findings.push_back(make_finding(report.fleet ? "broken-report" : "unreadable-input", input.path, "cannot read " + input.path, {input.reason}));
+    findings.push_back(make_finding(report.fleet ? "broken-report" : "unreadable-input", input.path,
+                                    "cannot read " + input.path, {input.reason}));
   }
   return findings;
 }

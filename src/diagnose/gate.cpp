@@ -24,7 +24,8 @@ std::vector<Standing> standings_of(const Report& report) {
   for (const Finding& finding : report.findings) {
     const auto file = files.find(finding.subject);
     const Target* target = file != files.end() ? find_target(*file->second, finding.arch) : nullptr;
-    standings.push_back({{finding.code, lasting_name(report, finding.subject), finding.arch}, finding.severity,
+    standings.push_back({{finding.code, lasting_name(report, finding.subject), finding.arch},
+                         finding.severity,
                          target != nullptr ? static_cast<double>(target->jit_ptx_bytes) : 0});
   }
   return standings;
@@ -38,7 +39,9 @@ void waive_known(Report& report, const Report& baseline) {
   for (std::size_t at = 0; at < current.size(); ++at) {
     const Standing& now = current[at];
     const auto [first, last] = std::equal_range(known.begin(), known.end(), now, by_key);
-    if (std::any_of(first, last, [&](const Standing& then) { return now.severity <= then.severity && now.ptx_bytes <= then.ptx_bytes * tolerated_ptx_growth; })) {
+    if (std::any_of(first, last, [&](const Standing& then) {
+          return now.severity <= then.severity && now.ptx_bytes <= then.ptx_bytes * tolerated_ptx_growth;
+        })) {
       report.findings[at].waived = "baseline";
     }
   }
@@ -48,7 +51,8 @@ void waive_known(Report& report, const Report& baseline) {
 
 Findings budget_findings(const Report& report) {
   Findings findings;
-  const std::vector<Timing> timings = report.gate.budgets.empty() ? std::vector<Timing>() : timings_of(report);
+  const std::vector<Timing> timings =
+      report.gate.budgets.empty() ? std::vector<Timing>() : timings_of(report);
   for (const Budget& budget : report.gate.budgets) {
     bool measured = budget.phase == phase::file_jit;  // no files, no JIT
     for (const Timing& timing : timings) {
@@ -57,15 +61,20 @@ Findings budget_findings(const Report& report) {
       }
       measured = true;
       const Gpu* gpu = find_gpu(report, timing.gpu.value_or(-1));
-      const Millis jit = gpu != nullptr && budget.phase == phase::cold_start ? total_jit(report, gpu->arch) : Millis{};
-      if (const Millis time = std::max(timing.first.value_or(Millis{}), median(timing.samples)) + jit; time > budget.limit) {
+      const Millis jit =
+          gpu != nullptr && budget.phase == phase::cold_start ? total_jit(report, gpu->arch) : Millis{};
+      if (const Millis time = std::max(timing.first.value_or(Millis{}), median(timing.samples)) + jit;
+          time > budget.limit) {
         findings.push_back(make_finding("over-budget", subject_of(timing),
-                                        fmt::format("{} takes {}, and its budget is {}", budget.phase, format_duration(time), format_duration(budget.limit)),
+                                        fmt::format("{} takes {}, and its budget is {}", budget.phase,
+                                                    format_duration(time), format_duration(budget.limit)),
                                         {fmt::format("Measured for: {}.", subject_of(timing))}));
       }
     }
     if (!measured) {
-      findings.push_back(make_finding("over-budget", budget.phase, budget.phase + " was not measured, so its budget is not known to be met"));
+      findings.push_back(
+          make_finding("over-budget", budget.phase,
+                       budget.phase + " was not measured, so its budget is not known to be met"));
     }
   }
   return findings;
@@ -76,7 +85,8 @@ void waive_findings(Report& report, const Report* baseline) {
     waive_known(report, *baseline);
   }
   for (Finding& finding : report.findings) {
-    if (std::find(report.gate.ignored.begin(), report.gate.ignored.end(), finding.code) != report.gate.ignored.end()) {
+    if (std::find(report.gate.ignored.begin(), report.gate.ignored.end(), finding.code) !=
+        report.gate.ignored.end()) {
       finding.waived = "ignore";
     }
     if (finding.code == "unreadable-input") {
@@ -87,7 +97,8 @@ void waive_findings(Report& report, const Report* baseline) {
 
 int gate_status(const Report& report) {
   if (report.run) {
-    if (const Start* failed = first_where(report.run->starts, [](const Start& start) { return start.exit_status != 0; })) {
+    if (const Start* failed =
+            first_where(report.run->starts, [](const Start& start) { return start.exit_status != 0; })) {
       return failed->exit_status;
     }
   }
@@ -97,7 +108,9 @@ int gate_status(const Report& report) {
   if (report.fleet ? report.fleet->reports == 0 : !report.unreadable.empty()) {
     return exit_status::bad_input;
   }
-  const bool failed = first_where(report.findings, [&](const Finding& finding) { return fails_gate(finding, report.gate); }) != nullptr;
+  const bool failed = first_where(report.findings, [&](const Finding& finding) {
+                        return fails_gate(finding, report.gate);
+                      }) != nullptr;
   return failed ? exit_status::gate_failed : exit_status::fine;
 }
 

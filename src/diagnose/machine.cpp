@@ -13,7 +13,8 @@ void add_init_findings(const Report& report, const Driver& driver, Findings& fin
       without_persistence.push_back(board.pci_bus_id);
     }
   }
-  const Gpu* timed = first_where(report.gpus, [](const Gpu& gpu) { return typical_run(gpu, phase::driver_init).has_value(); });
+  const Gpu* timed = first_where(
+      report.gpus, [](const Gpu& gpu) { return typical_run(gpu, phase::driver_init).has_value(); });
   if (timed == nullptr) {
     return;
   }
@@ -22,12 +23,16 @@ void add_init_findings(const Report& report, const Driver& driver, Findings& fin
   const auto alone = typical_run(*timed, phase::driver_init_one_gpu);
   const bool many = alone && init > 1.25 * *alone + Millis(20);
   if (many) {
-    findings.push_back(make_finding("many-gpus", "driver", fmt::format("driver init pays for all {} visible GPUs", report.visible_gpus.value_or(0)),
-                                    {init_evidence, fmt::format("With one GPU visible it takes {}.", format_duration(*alone))}));
+    findings.push_back(make_finding(
+        "many-gpus", "driver",
+        fmt::format("driver init pays for all {} visible GPUs", report.visible_gpus.value_or(0)),
+        {init_evidence, fmt::format("With one GPU visible it takes {}.", format_duration(*alone))}));
   }
   if (!without_persistence.empty()) {
-    findings.push_back(make_finding("persistence-off", "driver", "persistence mode is off for " + counted(without_persistence.size(), "GPU"),
-                                    {init_evidence, fmt::format("It is off for {}.", listing(without_persistence, 4))}));
+    findings.push_back(
+        make_finding("persistence-off", "driver",
+                     "persistence mode is off for " + counted(without_persistence.size(), "GPU"),
+                     {init_evidence, fmt::format("It is off for {}.", listing(without_persistence, 4))}));
     findings.back().severity = init >= slow_init ? Severity::warning : Severity::info;
   } else if (alone.value_or(init) >= slow_init) {
     findings.push_back(make_finding("slow-driver-init", "driver", "driver init is slow", {init_evidence}));
@@ -36,14 +41,20 @@ void add_init_findings(const Report& report, const Driver& driver, Findings& fin
 
 void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu, Findings& findings) {
   const std::string label = gpu_label(gpu.index);
-  const bool failed = first_where(report.failures, [&](const Failure& failure) { return failure.gpu == gpu.index; }) != nullptr;
+  const bool failed = first_where(report.failures, [&](const Failure& failure) {
+                        return failure.gpu == gpu.index;
+                      }) != nullptr;
   if (const Board* board = find_board(report, gpu); board != nullptr && board->process_count > 0 && !failed) {
-    findings.push_back(make_finding("gpu-busy", label, fmt::format("{} is in use, which changes these figures", label),
-                                    {fmt::format("NVML shows {} on it{}.", counted(static_cast<std::size_t>(board->process_count.value_or(0)), "other process"),
-                                                 board->used_memory_bytes ? ", with " + format_bytes(*board->used_memory_bytes) : "")}));
+    findings.push_back(make_finding(
+        "gpu-busy", label, fmt::format("{} is in use, which changes these figures", label),
+        {fmt::format("NVML shows {} on it{}.",
+                     counted(static_cast<std::size_t>(board->process_count.value_or(0)), "other process"),
+                     board->used_memory_bytes ? ", with " + format_bytes(*board->used_memory_bytes) : "")}));
   }
-  if (std::find(driver.suspended_gpus.begin(), driver.suspended_gpus.end(), gpu.pci_bus_id) != driver.suspended_gpus.end()) {
-    findings.push_back(make_finding("gpu-suspended", label, label + " had to be woken", {fmt::format("sysfs showed {} as suspended.", gpu.pci_bus_id)}));
+  if (std::find(driver.suspended_gpus.begin(), driver.suspended_gpus.end(), gpu.pci_bus_id) !=
+      driver.suspended_gpus.end()) {
+    findings.push_back(make_finding("gpu-suspended", label, label + " had to be woken",
+                                    {fmt::format("sysfs showed {} as suspended.", gpu.pci_bus_id)}));
   }
 }
 
@@ -61,19 +72,23 @@ Findings machine_findings(const Report& report) {
   }
   for (const Board& board : driver.boards) {
     if (is_empty_mig_board(board)) {
-      findings.push_back(make_finding("mig-no-instance", board.pci_bus_id, fmt::format("the {} at {} has MIG on and no instance", board.name, board.pci_bus_id),
-                                      {"NVML lists it, and CUDA cannot use it."}));
+      findings.push_back(
+          make_finding("mig-no-instance", board.pci_bus_id,
+                       fmt::format("the {} at {} has MIG on and no instance", board.name, board.pci_bus_id),
+                       {"NVML lists it, and CUDA cannot use it."}));
       findings.back().severity = Severity::warning;
     }
   }
   if (driver.library && contains(driver.library->path, "/compat") && report.failures.empty()) {
-    findings.push_back(make_finding("compat-driver", "driver", "a forward-compatibility libcuda is in use, and works",
+    findings.push_back(make_finding("compat-driver", "driver",
+                                    "a forward-compatibility libcuda is in use, and works",
                                     {fmt::format("The loader chose {}.", driver.library->path)}));
     findings.back().severity = Severity::info;
   }
   if (driver.mps && !driver.mps->other_user) {
-    findings.push_back(make_finding("mps-active", "driver", "these figures may be those of an MPS client",
-                                    {fmt::format("There is an MPS control pipe in {}.", driver.mps->pipe_directory)}));
+    findings.push_back(
+        make_finding("mps-active", "driver", "these figures may be those of an MPS client",
+                     {fmt::format("There is an MPS control pipe in {}.", driver.mps->pipe_directory)}));
   }
   return findings;
 }

@@ -14,7 +14,9 @@ const CopyPoint* point_at(const Curve& curve, std::uint64_t size) {
 }
 
 /// What going from `from` to `to` does.
-Change switching(const CopyPoint& from, const CopyPoint& to) { return compare_samples(from.steady.samples, to.steady.samples, process_drift).change; }
+Change switching(const CopyPoint& from, const CopyPoint& to) {
+  return compare_samples(from.steady.samples, to.steady.samples, process_drift).change;
+}
 
 void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& crossovers) {
   struct Lead {
@@ -25,7 +27,8 @@ void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& cros
   std::vector<Lead> leads;
   for (const CopyPoint& point : a.points) {
     const CopyPoint* other = point_at(b, point.size_bytes);
-    if (const Change change = other != nullptr ? switching(point, *other) : Change::inconclusive; change != Change::inconclusive) {
+    if (const Change change = other != nullptr ? switching(point, *other) : Change::inconclusive;
+        change != Change::inconclusive) {
       const Method winner = change == Change::faster ? b.method : a.method;
       if (leads.empty() || leads.back().winner != winner) {
         leads.push_back({winner, point.size_bytes, 0});
@@ -35,10 +38,12 @@ void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& cros
   }
   // Among many sizes, a lead at only one is more likely a disturbance than a property of the method.
   constexpr std::size_t many_sizes = 8;
-  std::erase_if(leads, [&](const Lead& lead) { return lead.from == lead.to && a.points.size() >= many_sizes; });
+  std::erase_if(leads,
+                [&](const Lead& lead) { return lead.from == lead.to && a.points.size() >= many_sizes; });
   for (std::size_t at = 1; at < leads.size(); ++at) {
     if (leads[at - 1].winner != leads[at].winner) {
-      crossovers.push_back({a.direction, leads[at - 1].winner, leads[at].winner, leads[at - 1].to, leads[at].from});
+      crossovers.push_back(
+          {a.direction, leads[at - 1].winner, leads[at].winner, leads[at - 1].to, leads[at].from});
     }
   }
 }
@@ -46,7 +51,8 @@ void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& cros
 std::vector<Method> best_methods(const std::vector<const Curve*>& curves, std::uint64_t size) {
   const CopyPoint* fastest = nullptr;
   for (const Curve* curve : curves) {
-    if (const CopyPoint* point = point_at(*curve, size); point != nullptr && (fastest == nullptr || point->steady.median < fastest->steady.median)) {
+    if (const CopyPoint* point = point_at(*curve, size);
+        point != nullptr && (fastest == nullptr || point->steady.median < fastest->steady.median)) {
       fastest = point;
     }
   }
@@ -54,7 +60,8 @@ std::vector<Method> best_methods(const std::vector<const Curve*>& curves, std::u
   for (const Curve* curve : curves) {
     // A noisy curve cannot be shown to be slower, but that does not make it as fast.
     if (const CopyPoint* point = point_at(*curve, size);
-        point != nullptr && switching(*point, *fastest) != Change::faster && point->steady.median < 1.25 * fastest->steady.median + Millis(1e-6)) {
+        point != nullptr && switching(*point, *fastest) != Change::faster &&
+        point->steady.median < 1.25 * fastest->steady.median + Millis(1e-6)) {
       methods.push_back(curve->method);
     }
   }
@@ -62,12 +69,15 @@ std::vector<Method> best_methods(const std::vector<const Curve*>& curves, std::u
 }
 
 void add_advice(const std::vector<const Curve*>& curves, std::vector<MethodAdvice>& advice) {
-  const Curve& longest = **std::max_element(curves.begin(), curves.end(), [](const Curve* a, const Curve* b) { return a->points.size() < b->points.size(); });
+  const Curve& longest = **std::max_element(curves.begin(), curves.end(), [](const Curve* a, const Curve* b) {
+    return a->points.size() < b->points.size();
+  });
   for (const CopyPoint& point : longest.points) {
     const std::vector<Method> best = best_methods(curves, point.size_bytes);
     std::vector<Method> still;
     if (!advice.empty() && advice.back().direction == longest.direction) {
-      std::set_intersection(best.begin(), best.end(), advice.back().methods.begin(), advice.back().methods.end(), std::back_inserter(still));
+      std::set_intersection(best.begin(), best.end(), advice.back().methods.begin(),
+                            advice.back().methods.end(), std::back_inserter(still));
     }
     if (still.empty()) {
       advice.push_back({longest.direction, point.size_bytes, point.size_bytes, best});
@@ -85,7 +95,8 @@ void add_paybacks(const Curve& pageable, const Curve& pinned, std::vector<Paybac
       // A pinned allocation replaces a plain one; registering comes on top of it.
       const Millis extra = point.setup - (pinned.method == Method::pinned ? plain->setup : Millis{});
       if (switching(*plain, point) == Change::faster) {
-        payback.copies = static_cast<std::uint64_t>(std::max(1.0, std::ceil(extra / (plain->steady.median - point.steady.median))));
+        payback.copies = static_cast<std::uint64_t>(
+            std::max(1.0, std::ceil(extra / (plain->steady.median - point.steady.median))));
       }
     }
   }
@@ -102,13 +113,16 @@ std::string wrong_node_cost(const NodeResult& chosen, const NodeResult& worst) {
   if (switching(near, far) != Change::slower) {
     return " No other node was clearly slower.";
   }
-  return fmt::format(" From node {}, a copy of {} takes {:.0f}% longer ({} against {}).", worst.node, format_bytes(far.size_bytes),
-                     (far.steady.median / near.steady.median - 1) * 100, format_rate(far.bytes_per_second), format_rate(near.bytes_per_second));
+  return fmt::format(" From node {}, a copy of {} takes {:.0f}% longer ({} against {}).", worst.node,
+                     format_bytes(far.size_bytes), (far.steady.median / near.steady.median - 1) * 100,
+                     format_rate(far.bytes_per_second), format_rate(near.bytes_per_second));
 }
 
 void choose_node(Transfers& transfers, const Copy& machine) {
   if (machine.nodes.size() <= 1) {
-    transfers.placement = machine.nodes.empty() ? "The system shows no NUMA nodes." : "This machine has one NUMA node, so placement does not matter.";
+    transfers.placement = machine.nodes.empty()
+                              ? "The system shows no NUMA nodes."
+                              : "This machine has one NUMA node, so placement does not matter.";
     return;
   }
   std::vector<const NodeResult*> timed;
@@ -117,12 +131,18 @@ void choose_node(Transfers& transfers, const Copy& machine) {
       timed.push_back(&result);
     }
   }
-  std::stable_sort(timed.begin(), timed.end(), [](const NodeResult* a, const NodeResult* b) { return largest_point(*a)->steady.median < largest_point(*b)->steady.median; });
-  const auto* const* own = first_where(timed, [&](const NodeResult* result) { return result->node == transfers.node; });
+  std::stable_sort(timed.begin(), timed.end(), [](const NodeResult* a, const NodeResult* b) {
+    return largest_point(*a)->steady.median < largest_point(*b)->steady.median;
+  });
+  const auto* const* own =
+      first_where(timed, [&](const NodeResult* result) { return result->node == transfers.node; });
   const NodeResult* chosen = own != nullptr ? *own : nullptr;
   std::optional<int> node = transfers.node;
-  transfers.placement = node ? fmt::format("The GPU is on node {}.", *node) : "The system does not say which node the GPU is on.";
-  if (!timed.empty() && (chosen != nullptr || !node) && switching(*largest_point(chosen != nullptr ? *chosen : *timed.back()), *largest_point(*timed.front())) == Change::faster) {
+  transfers.placement = node ? fmt::format("The GPU is on node {}.", *node)
+                             : "The system does not say which node the GPU is on.";
+  if (!timed.empty() && (chosen != nullptr || !node) &&
+      switching(*largest_point(chosen != nullptr ? *chosen : *timed.back()),
+                *largest_point(*timed.front())) == Change::faster) {
     chosen = timed.front();
     node = chosen->node;
     transfers.placement += fmt::format(" Node {} was measured to be fastest.", chosen->node);
@@ -140,11 +160,13 @@ void choose_node(Transfers& transfers, const Copy& machine) {
 void analyse_transfers(Transfers& transfers, const Copy& machine) {
   for (const Direction direction : {Direction::to_device, Direction::to_host}) {
     std::vector<const Curve*> curves;
-    for (const Method method : {Method::pageable, Method::pinned, Method::registered, Method::mapped, Method::gdrcopy}) {
+    for (const Method method :
+         {Method::pageable, Method::pinned, Method::registered, Method::mapped, Method::gdrcopy}) {
       if (const Curve* curve = find_curve(transfers.curves, method, direction)) {
         for (const Curve* earlier : curves) {
           add_crossovers(*earlier, *curve, transfers.crossovers);
-          if (earlier->method == Method::pageable && (method == Method::pinned || method == Method::registered)) {
+          if (earlier->method == Method::pageable &&
+              (method == Method::pinned || method == Method::registered)) {
             add_paybacks(*earlier, *curve, transfers.paybacks);
           }
         }

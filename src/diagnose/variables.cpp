@@ -6,12 +6,15 @@ namespace gpuprobe {
 namespace {
 
 /// `where` is empty for this process, and otherwise names an image.
-Findings check_environment(const Environment& environment, const Strings& misspelt, const std::string& where) {
+Findings check_environment(const Environment& environment, const Strings& misspelt,
+                           const std::string& where) {
   Findings findings;
   const auto add = [&](std::string_view code, const std::string& name, const std::string& consequence) {
     const auto value = get_variable(environment, name);
-    findings.push_back(make_finding(code, name, fmt::format("{}{} {}", name, value ? "=" + *value : "", consequence),
-                                    {where.empty() ? "It is set in the environment." : fmt::format("It is set by the ENV of {}.", where)}));
+    findings.push_back(make_finding(code, name,
+                                    fmt::format("{}{} {}", name, value ? "=" + *value : "", consequence),
+                                    {where.empty() ? "It is set in the environment."
+                                                   : fmt::format("It is set by the ENV of {}.", where)}));
   };
   if (const auto name = variable_forcing_jit(environment)) {
     add("jit-forced", *name, "makes the driver ignore native code");
@@ -27,7 +30,8 @@ Findings check_environment(const Environment& environment, const Strings& misspe
     if (const auto expected = expected_value(name, value)) {
       add("invalid-variable", name, "is not a value that CUDA takes");
       findings.back().remedy = fmt::format("Set it to {}.", *expected);
-    } else if ((name == "CUDA_MODULE_LOADING" || name == "CUDA_MODULE_DATA_LOADING") && lower(value) == "eager") {
+    } else if ((name == "CUDA_MODULE_LOADING" || name == "CUDA_MODULE_DATA_LOADING") &&
+               lower(value) == "eager") {
       add("eager-loading", name, "loads all modules at start-up");
     } else if (name == "CUDA_DEVICE_MAX_CONNECTIONS" && parse_integer<int>(value) > 8) {
       add("many-work-queues", name, "makes each context slower to create");
@@ -40,8 +44,10 @@ Findings check_environment(const Environment& environment, const Strings& misspe
 
 Findings variable_findings(const Report& report) {
   Findings findings = check_environment(report.environment, report.misspelt_variables, "");
-  if (report.driver && report.driver->library && report.driver->library->lazy_loading == false && !report.environment.contains("CUDA_MODULE_LOADING")) {
-    findings.push_back(make_finding("eager-loading", "driver", "this driver loads modules eagerly unless told otherwise",
+  if (report.driver && report.driver->library && report.driver->library->lazy_loading == false &&
+      !report.environment.contains("CUDA_MODULE_LOADING")) {
+    findings.push_back(make_finding("eager-loading", "driver",
+                                    "this driver loads modules eagerly unless told otherwise",
                                     {"cuModuleGetLoadingMode says so, and CUDA_MODULE_LOADING is not set."}));
     findings.back().severity = Severity::info;
   }

@@ -16,18 +16,24 @@ Findings warm_findings(const Report& report) {
     }
   }
   for (const auto& [file, count] : missing) {
-    findings.push_back(make_finding("cache-miss", file, fmt::format("{} has {} that would be compiled again", base_name(file), counted(count, "module")),
-                                    {fmt::format("A fresh process did not find them in {}.", cache)}));
+    findings.push_back(make_finding(
+        "cache-miss", file,
+        fmt::format("{} has {} that would be compiled again", base_name(file), counted(count, "module")),
+        {fmt::format("A fresh process did not find them in {}.", cache)}));
     if (warm.mode == Warm::Mode::fill) {
-      findings.back().remedy = "Check that the disk has room and that CUDA_CACHE_MAXSIZE is large enough, then run `gpuprobe warm` again.";
+      findings.back().remedy =
+          "Check that the disk has room and that CUDA_CACHE_MAXSIZE is large enough, then run `gpuprobe "
+          "warm` again.";
     }
   }
   for (const auto& file : warm.left_out) {
-    findings.push_back(make_finding("cannot-warm", file, base_name(file) + " has PTX that only the program itself can compile",
-                                    {"It is relocatable, and the file has no single device link that it belongs to."}));
+    findings.push_back(make_finding(
+        "cannot-warm", file, base_name(file) + " has PTX that only the program itself can compile",
+        {"It is relocatable, and the file has no single device link that it belongs to."}));
   }
   if (warm.sharing_obstacle) {
-    findings.push_back(make_finding("cache-not-shared", cache, "other users cannot hit this cache", {*warm.sharing_obstacle}));
+    findings.push_back(make_finding("cache-not-shared", cache, "other users cannot hit this cache",
+                                    {*warm.sharing_obstacle}));
   }
   return findings;
 }
@@ -39,25 +45,30 @@ std::string warm_summary(const Report& report, const Warm& warm) {
   const std::size_t compiled = count_modules(warm, State::compiled);
   const std::size_t failed = count_modules(warm, State::failed);
   if (warm.modules.empty()) {
-    return report.failures.empty() ? "There is nothing to compile for these files on this machine." : "Nothing was compiled, because a worker failed.";
+    return report.failures.empty() ? "There is nothing to compile for these files on this machine."
+                                   : "Nothing was compiled, because a worker failed.";
   }
   if (warm.refused) {
     return "Nothing was compiled, because the cache could not keep the result.";
   }
   if (missing + compiled + failed == 0) {
-    return fmt::format("The cache is warm: it has all of the {}, which load in {}.", all, format_duration(load_time(warm)));
+    return fmt::format("The cache is warm: it has all of the {}, which load in {}.", all,
+                       format_duration(load_time(warm)));
   }
   if (warm.mode == Warm::Mode::dry_run) {
-    return fmt::format("{} of {} would be compiled, in an estimated {}.", missing, all, format_duration(warm.expected.value_or(Millis{})));
+    return fmt::format("{} of {} would be compiled, in an estimated {}.", missing, all,
+                       format_duration(warm.expected.value_or(Millis{})));
   }
   if (warm.mode == Warm::Mode::check) {
     return fmt::format("The cache is not warm: it lacks {} of {}.", missing + failed, all);
   }
-  const std::string done = fmt::format("Compiled {} of {} in {}.", compiled, all, format_duration(report.duration));
+  const std::string done =
+      fmt::format("Compiled {} of {} in {}.", compiled, all, format_duration(report.duration));
   if (missing + failed != 0) {
     return fmt::format("{} The cache still lacks {}.", done, missing + failed);
   }
-  return fmt::format("{} A start now spends {} on them in place of {}.", done, format_duration(load_time(warm)), format_duration(compile_time(warm)));
+  return fmt::format("{} A start now spends {} on them in place of {}.", done,
+                     format_duration(load_time(warm)), format_duration(compile_time(warm)));
 }
 
 }  // namespace gpuprobe

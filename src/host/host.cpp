@@ -49,7 +49,8 @@ std::vector<std::size_t> allowed_cpus() {
   std::vector<std::size_t> cpus;
   const bool known = ::sched_getaffinity(0, sizeof mask, &mask) == 0;
   for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!known || CPU_ISSET(cpu, &mask)) {  // the call fails only on a machine with more CPUs than the mask holds
+    if (!known ||
+        CPU_ISSET(cpu, &mask)) {  // the call fails only on a machine with more CPUs than the mask holds
       cpus.push_back(cpu);
     }
   }
@@ -60,8 +61,10 @@ int within_quota(std::uint64_t cpus) {
   for (const auto& directory : cgroup_directories("cpu")) {
     const Strings unified = split(read_system_file(directory / "cpu.max").value_or(""), " ");
     const bool has_unified = unified.size() == 2;
-    const auto quota = has_unified ? parse_integer<std::uint64_t>(unified[0]) : number_in(directory / "cpu.cfs_quota_us");
-    const auto period = has_unified ? parse_integer<std::uint64_t>(unified[1]) : number_in(directory / "cpu.cfs_period_us");
+    const auto quota =
+        has_unified ? parse_integer<std::uint64_t>(unified[0]) : number_in(directory / "cpu.cfs_quota_us");
+    const auto period =
+        has_unified ? parse_integer<std::uint64_t>(unified[1]) : number_in(directory / "cpu.cfs_period_us");
     if (quota && period && *period != 0) {
       cpus = std::min(cpus, *quota / *period);
     }
@@ -114,8 +117,9 @@ std::optional<std::string> container_runtime() {
   if (get_variable("KUBERNETES_SERVICE_HOST")) {
     return "kubernetes";
   }
-  for (const auto& [marker, name] : {std::pair{"/.dockerenv", "docker"}, std::pair{"/run/.containerenv", "podman"},
-                                     std::pair{"/.singularity.d", "apptainer"}}) {
+  for (const auto& [marker, name] :
+       {std::pair{"/.dockerenv", "docker"}, std::pair{"/run/.containerenv", "podman"},
+        std::pair{"/.singularity.d", "apptainer"}}) {
     if (path_exists(marker)) {
       return name;
     }
@@ -134,21 +138,24 @@ int usable_cpus() { return within_quota(allowed_cpus().size()); }
 int usable_cores() {
   std::set<std::string> cores;
   for (const std::size_t cpu : allowed_cpus()) {
-    cores.insert(read_system_file(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu))
-                     .value_or(std::to_string(cpu)));
+    cores.insert(
+        read_system_file(fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu))
+            .value_or(std::to_string(cpu)));
   }
   return within_quota(cores.size());
 }
 
 std::optional<std::uint64_t> available_memory() {
-  const auto kibibytes = parse_integer<std::uint64_t>(replace_all(keyed_value("/proc/meminfo", "MemAvailable", ':'), " kB", ""));
+  const auto kibibytes =
+      parse_integer<std::uint64_t>(replace_all(keyed_value("/proc/meminfo", "MemAvailable", ':'), " kB", ""));
   if (!kibibytes) {
     return std::nullopt;
   }
   std::uint64_t available = *kibibytes * KiB;
   for (const auto& directory : cgroup_directories("memory")) {
     // Page cache counts towards a cgroup's use but gives way, so only anonymous memory is taken off.
-    for (const auto& [limit_file, used_key] : {std::pair{"memory.max", "anon"}, std::pair{"memory.limit_in_bytes", "total_rss"}}) {
+    for (const auto& [limit_file, used_key] :
+         {std::pair{"memory.max", "anon"}, std::pair{"memory.limit_in_bytes", "total_rss"}}) {
       if (const auto limit = number_in(directory / limit_file)) {
         const auto used = parse_integer<std::uint64_t>(keyed_value(directory / "memory.stat", used_key, ' '));
         available = std::min(available, *limit - std::min(*limit, used.value_or(0)));

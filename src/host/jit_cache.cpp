@@ -49,7 +49,8 @@ std::optional<std::string> write_obstacle(const fs::path& cache) {
     existing = existing.parent_path();
   }
   std::error_code ignored;
-  return fs::is_directory(existing, ignored) ? refusal(existing, W_OK | X_OK) : fmt::format("{}: {}", existing.string(), errno_text(ENOTDIR));
+  return fs::is_directory(existing, ignored) ? refusal(existing, W_OK | X_OK)
+                                             : fmt::format("{}: {}", existing.string(), errno_text(ENOTDIR));
 }
 
 }  // namespace
@@ -61,8 +62,9 @@ JitCache describe_cache(const Environment& environment) {
   if (!cache.path) {
     return cache;
   }
-  static const std::set<std::string> network_types{"nfs", "nfs4", "cifs", "smb3", "lustre", "gpfs", "beegfs", "ceph", "wekafs",
-                                                   "panfs", "afs", "9p", "fuse.sshfs", "fuse.glusterfs"};
+  static const std::set<std::string> network_types{"nfs",  "nfs4",   "cifs",       "smb3",          "lustre",
+                                                   "gpfs", "beegfs", "ceph",       "wekafs",        "panfs",
+                                                   "afs",  "9p",     "fuse.sshfs", "fuse.glusterfs"};
   const Mount mount = mount_under(*cache.path);
   cache.used_bytes = total_size(cache_entries(*cache.path));
   cache.unwritable = write_obstacle(*cache.path);

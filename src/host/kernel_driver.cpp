@@ -22,7 +22,8 @@ std::optional<std::string> kernel_module_version() {
 std::optional<Mps> find_mps() {
   const fs::path directory = get_variable("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
   struct stat status {};
-  if (::stat((directory / "control").c_str(), &status) != 0 && (errno != EACCES || ::stat(directory.c_str(), &status) != 0)) {
+  if (::stat((directory / "control").c_str(), &status) != 0 &&
+      (errno != EACCES || ::stat(directory.c_str(), &status) != 0)) {
     return std::nullopt;
   }
   return Mps{directory, status.st_uid != 0 && status.st_uid != ::geteuid()};

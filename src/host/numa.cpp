@@ -15,7 +15,9 @@ using Bitmask = std::unique_ptr<bitmask, decltype(&numa_bitmask_free)>;
 
 Bitmask owned_mask(bitmask* mask) { return {mask, numa_bitmask_free}; }
 
-bool has_bit(const bitmask* mask, int bit) { return numa_bitmask_isbitset(mask, static_cast<unsigned>(bit)) != 0; }
+bool has_bit(const bitmask* mask, int bit) {
+  return numa_bitmask_isbitset(mask, static_cast<unsigned>(bit)) != 0;
+}
 
 }  // namespace
 
@@ -27,7 +29,8 @@ Copy describe_numa() {
   const Bitmask cpus = owned_mask(numa_allocate_cpumask());
   numa_sched_getaffinity(0, allowed.get());
   for (int node = 0; node <= numa_max_node(); ++node) {
-    if (!path_exists(fmt::format("/sys/devices/system/node/node{}", node)) || numa_node_to_cpus(node, cpus.get()) != 0) {
+    if (!path_exists(fmt::format("/sys/devices/system/node/node{}", node)) ||
+        numa_node_to_cpus(node, cpus.get()) != 0) {
       continue;
     }
     if (!memory || has_bit(memory.get(), node)) {

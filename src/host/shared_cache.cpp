@@ -30,7 +30,8 @@ bool open_up(const Fd& cache, const std::string& entry, mode_t bits) {
   const Strings names = split(entry, "/");
   Fd current;
   for (const auto& name : names) {
-    current = Fd(::openat((current ? current : cache).get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    current = Fd(::openat((current ? current : cache).get(), name.c_str(),
+                          O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     if (!current || !add_permissions(current, &name == &names.back() ? bits : others_pass)) {
       return false;
     }
@@ -53,7 +54,9 @@ void make_cache_directory(const fs::path& directory, bool shared) {
 }
 
 std::optional<std::string> share_cache(const fs::path& directory) {
-  const auto refusal = [](const fs::path& path) { return fmt::format("cannot change the permissions of {}: {}", path.string(), errno_text()); };
+  const auto refusal = [](const fs::path& path) {
+    return fmt::format("cannot change the permissions of {}: {}", path.string(), errno_text());
+  };
   const Fd cache(::open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!cache || !add_permissions(cache, others_pass)) {
     return refusal(directory);
@@ -67,8 +70,9 @@ std::optional<std::string> share_cache(const fs::path& directory) {
     return refusal(directory / "index");
   }
   std::error_code ignored;
-  for (fs::path above = fs::canonical(directory, ignored); above.has_relative_path(); above = above.parent_path()) {
-    if (struct stat status {}; ::stat(above.c_str(), &status) == 0 && (status.st_mode & S_IXOTH) == 0) {
+  for (fs::path above = fs::canonical(directory, ignored); above.has_relative_path();
+       above = above.parent_path()) {
+    if (struct stat status{}; ::stat(above.c_str(), &status) == 0 && (status.st_mode & S_IXOTH) == 0) {
       return fmt::format("other users cannot enter {}", above.string());
     }
   }

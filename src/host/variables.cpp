@@ -37,7 +37,8 @@ const std::map<std::string, Strings>& driver_variables() {
 }
 
 /// The first name overrides the second whenever it is set.
-std::optional<std::string> first_switch(const Environment& environment, const std::string& specific, const std::string& general) {
+std::optional<std::string> first_switch(const Environment& environment, const std::string& specific,
+                                        const std::string& general) {
   const std::string& name = environment.contains(specific) ? specific : general;
   return is_switched_on(environment, name) ? std::optional(name) : std::nullopt;
 }
@@ -45,8 +46,14 @@ std::optional<std::string> first_switch(const Environment& environment, const st
 }  // namespace
 
 bool is_recorded_variable(const std::string& name) {
-  static const std::set<std::string> others{"CUDA_HOME", "CUDA_INJECTION64_PATH", "CUDA_VERSION", "LD_AUDIT", "LD_LIBRARY_PATH",
-                                            "LD_PRELOAD", "NVIDIA_DRIVER_CAPABILITIES", "NVIDIA_VISIBLE_DEVICES",
+  static const std::set<std::string> others{"CUDA_HOME",
+                                            "CUDA_INJECTION64_PATH",
+                                            "CUDA_VERSION",
+                                            "LD_AUDIT",
+                                            "LD_LIBRARY_PATH",
+                                            "LD_PRELOAD",
+                                            "NVIDIA_DRIVER_CAPABILITIES",
+                                            "NVIDIA_VISIBLE_DEVICES",
                                             "TORCH_CUDA_ARCH_LIST"};
   return driver_variables().contains(name) || others.contains(name);
 }
@@ -98,7 +105,8 @@ std::optional<std::string> expected_value(const std::string& name, const std::st
     return "a number from 1 to 32";
   }
   const Strings& accepted = known->second;
-  const bool listed = std::any_of(accepted.begin(), accepted.end(), [&](const std::string& one) { return lower(one) == lower(value); });
+  const bool listed = std::any_of(accepted.begin(), accepted.end(),
+                                  [&](const std::string& one) { return lower(one) == lower(value); });
   return accepted.empty() || listed ? std::nullopt : std::optional(join(accepted, " or "));
 }
 
@@ -119,7 +127,9 @@ std::optional<std::string> cache_directory(const Environment& environment) {
     return path;
   }
   const auto home = get_variable(environment, "HOME");
-  return home && !home->empty() ? std::optional(*home + (home->ends_with('/') ? "" : "/") + ".nv/ComputeCache") : std::nullopt;
+  return home && !home->empty()
+             ? std::optional(*home + (home->ends_with('/') ? "" : "/") + ".nv/ComputeCache")
+             : std::nullopt;
 }
 
 std::uint64_t cache_limit(const Environment& environment) {

@@ -18,7 +18,8 @@ const Event* find_event(const std::vector<Event>& events, Event::Kind kind, std:
 }
 
 Failure failure_before_listing(const Outcome& first) {
-  Failure failure = first.failure.value_or(Failure{.phase = phase::device_query, .code = 100, .detail = "the driver lists no GPU"});
+  Failure failure = first.failure.value_or(
+      Failure{.phase = phase::device_query, .code = 100, .detail = "the driver lists no GPU"});
   for (const Event& event : first.events) {
     if (event.kind == Event::Kind::end) {
       failure.earlier_phases.push_back({.name = event.phase, .first = event.time, .median = event.time});
@@ -72,10 +73,16 @@ void Bench::add_mig_instances() {
   const auto visible = get_variable("CUDA_VISIBLE_DEVICES");
   for (const Board& board : report_.driver.value_or(Driver()).boards) {
     for (const MigInstance& instance : board.mig_instances) {
-      const bool listed = first_where(report_.gpus, [&](const Gpu& gpu) { return gpu.uuid == instance.uuid; }) != nullptr;
+      const bool listed =
+          first_where(report_.gpus, [&](const Gpu& gpu) { return gpu.uuid == instance.uuid; }) != nullptr;
       if (!listed && (!visible || contains(*visible, instance.uuid))) {
         const int index = static_cast<int>(report_.gpus.size());
-        report_.gpus.push_back({.index = index, .name = instance.name, .uuid = instance.uuid, .pci_bus_id = board.pci_bus_id, .arch = board.arch, .mig = true});
+        report_.gpus.push_back({.index = index,
+                                .name = instance.name,
+                                .uuid = instance.uuid,
+                                .pci_bus_id = board.pci_bus_id,
+                                .arch = board.arch,
+                                .mig = true});
         seats_.push_back({index, 0, {{"CUDA_VISIBLE_DEVICES", instance.uuid}}});
       }
     }
@@ -95,7 +102,8 @@ void Bench::apply_selectors() {
       for (const Gpu& gpu : report_.gpus) {
         known.push_back(fmt::format("{} ({})", gpu.index, gpu.uuid));
       }
-      throw Error("--gpu {} matches {}; the visible GPUs are {}", selector, count == 0 ? "no GPU" : "several GPUs", listing(known));
+      throw Error("--gpu {} matches {}; the visible GPUs are {}", selector,
+                  count == 0 ? "no GPU" : "several GPUs", listing(known));
     }
     if (first_where(chosen, matches) == nullptr) {
       chosen.push_back(*first_where(report_.gpus, matches));
@@ -110,7 +118,9 @@ std::vector<Seat> Bench::seats_by_model() const {
   std::set<std::string> models;
   std::vector<Seat> distinct;
   for (const Seat& seat : seats_) {
-    const bool failed = first_where(report_.failures, [&](const Failure& failure) { return failure.gpu == seat.index && !failure.file; }) != nullptr;
+    const bool failed = first_where(report_.failures, [&](const Failure& failure) {
+                          return failure.gpu == seat.index && !failure.file;
+                        }) != nullptr;
     if (!failed && models.insert(find_gpu(report_, seat.index)->name).second) {
       distinct.push_back(seat);
     }
@@ -123,10 +133,12 @@ Gpu& Bench::gpu(const Seat& seat) {
 }
 
 LoadConditions Bench::conditions(const Seat& seat) const {
-  return load_conditions(find_gpu(report_, seat.index)->arch.value_or(Arch{}), driver_release(report_), report_.environment);
+  return load_conditions(find_gpu(report_, seat.index)->arch.value_or(Arch{}), driver_release(report_),
+                         report_.environment);
 }
 
-std::unique_ptr<WorkerProcess> Bench::start(const Seat& seat, Request request, EnvironmentChanges environment) const {
+std::unique_ptr<WorkerProcess> Bench::start(const Seat& seat, Request request,
+                                            EnvironmentChanges environment) const {
   throw_if_interrupted();
   request.device = environment.contains("CUDA_VISIBLE_DEVICES") ? 0 : seat.ordinal;
   environment.insert(seat.environment.begin(), seat.environment.end());
@@ -176,7 +188,8 @@ std::unique_ptr<WorkerProcess> Bench::hold(const Seat& seat) {
 
 EnvironmentChanges Bench::private_cache() {
   EnvironmentChanges changes = using_cache(scratch_directory());
-  for (const char* name : {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"}) {
+  for (const char* name :
+       {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"}) {
     changes[name] = std::nullopt;
   }
   return changes;

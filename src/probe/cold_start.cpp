@@ -25,7 +25,8 @@ void record_phases(Gpu& gpu, const Outcome& outcome) {
 }
 
 /// Returns false if the GPU failed.
-bool finish_run(Bench& bench, const Seat& seat, Request request, const EnvironmentChanges& cache, const Outcome& outcome) {
+bool finish_run(Bench& bench, const Seat& seat, Request request, const EnvironmentChanges& cache,
+                const Outcome& outcome) {
   record_phases(bench.gpu(seat), outcome);
   note_context_memory(bench, seat, outcome);
   if (outcome.failure) {
@@ -92,7 +93,8 @@ void measure_cold_start(Bench& bench, const ColdStartOptions& options) {
       bench.set_activity(fmt::format("{}, run {} of {}", gpu_label(seat.index), run + 1, options.runs));
       const bool made = run == 0 && &seat == &bench.seats().front() && seat.environment.empty();
       const EnvironmentChanges cache = made ? first_cache : bench.private_cache();
-      if (!finish_run(bench, seat, request_for(run), cache, made ? first : bench.try_run(seat, request_for(run), cache))) {
+      if (!finish_run(bench, seat, request_for(run), cache,
+                      made ? first : bench.try_run(seat, request_for(run), cache))) {
         break;
       }
     }

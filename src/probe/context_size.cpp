@@ -10,8 +10,13 @@ std::optional<std::uint64_t> empty_context_size(const Gpu& gpu, const Report& tr
   Report scratch{.gpus = {gpu}};
   Bench bench(scratch, {.timeout = Seconds(15)});
   bench.set_activity("measuring an empty context");
-  scratch.driver.emplace().boards = bench.try_run({}, {.task = Task::inventory}).last(&Event::boards).value_or(std::vector<Board>());
-  const Seat seat{gpu.index, 0, {{"CUDA_VISIBLE_DEVICES", gpu.uuid}, {"CUDA_DEVICE_MAX_CONNECTIONS", get_variable(traced.environment, "CUDA_DEVICE_MAX_CONNECTIONS")}}};
+  scratch.driver.emplace().boards =
+      bench.try_run({}, {.task = Task::inventory}).last(&Event::boards).value_or(std::vector<Board>());
+  const Seat seat{
+      gpu.index,
+      0,
+      {{"CUDA_VISIBLE_DEVICES", gpu.uuid},
+       {"CUDA_DEVICE_MAX_CONNECTIONS", get_variable(traced.environment, "CUDA_DEVICE_MAX_CONNECTIONS")}}};
   note_context_memory(bench, seat, bench.try_run(seat, {.task = Task::trial}));
   return scratch.gpus.front().context_memory_bytes;
 }
@@ -23,7 +28,8 @@ void estimate_context_sizes(Report& report) {
     return;
   }
   const auto& contexts = report.run->starts.front().contexts;
-  if (contexts.size() < 2 && first_where(contexts, [](const Context& context) { return !context.used; }) == nullptr) {
+  if (contexts.size() < 2 &&
+      first_where(contexts, [](const Context& context) { return !context.used; }) == nullptr) {
     return;
   }
   std::map<std::string, std::optional<std::uint64_t>> by_model;

@@ -21,7 +21,8 @@ std::vector<Curve> curves_of(const Outcome& outcome, Method method) {
                             {.method = method, .direction = Direction::to_host, .note = note}};
   for (const Event& event : outcome.events) {
     if (event.curve) {
-      curves[event.curve->direction == Direction::to_device ? 0 : 1].points.push_back(event.curve->points.at(0));
+      curves[event.curve->direction == Direction::to_device ? 0 : 1].points.push_back(
+          event.curve->points.at(0));
     }
   }
   return curves;
@@ -30,25 +31,32 @@ std::vector<Curve> curves_of(const Outcome& outcome, Method method) {
 /// False if a worker failed in a way that the next would too.
 bool measure_methods(Bench& bench, const Seat& seat, const Sizes& sizes, Transfers& transfers) {
   const EnvironmentChanges cache = bench.private_cache();
-  for (const Method method : {Method::pageable, Method::pinned, Method::registered, Method::mapped, Method::gdrcopy}) {
+  for (const Method method :
+       {Method::pageable, Method::pinned, Method::registered, Method::mapped, Method::gdrcopy}) {
     bench.set_activity(fmt::format("{}, {}", gpu_label(seat.index), name_of(method)));
-    const Outcome outcome = bench.run(seat, {.task = Task::copy, .thorough = method == Method::pinned, .method = method, .sizes = sizes}, cache);
+    const Outcome outcome = bench.run(
+        seat, {.task = Task::copy, .thorough = method == Method::pinned, .method = method, .sizes = sizes},
+        cache);
     for (Curve& curve : curves_of(outcome, method)) {
       transfers.curves.push_back(std::move(curve));
     }
     transfers.link = transfers.link ? transfers.link : outcome.last(&Event::link);
-    if (outcome.failure && (outcome.failure->phase != phase::transfer || outcome.failure->kind == Failure::Kind::hang)) {
+    if (outcome.failure &&
+        (outcome.failure->phase != phase::transfer || outcome.failure->kind == Failure::Kind::hang)) {
       return false;
     }
   }
   return true;
 }
 
-void measure_nodes(Bench& bench, const Seat& seat, const Sizes& sizes, const std::vector<int>& nodes, Transfers& transfers) {
+void measure_nodes(Bench& bench, const Seat& seat, const Sizes& sizes, const std::vector<int>& nodes,
+                   Transfers& transfers) {
   for (const int node : nodes) {
     bench.set_activity(fmt::format("{}, NUMA node {}", gpu_label(seat.index), node));
-    const Outcome outcome = bench.run(seat, {.task = Task::copy, .method = Method::pinned, .sizes = sizes, .node = node});
-    NodeResult& result = transfers.nodes.emplace_back(NodeResult{.node = node, .curves = curves_of(outcome, Method::pinned)});
+    const Outcome outcome =
+        bench.run(seat, {.task = Task::copy, .method = Method::pinned, .sizes = sizes, .node = node});
+    NodeResult& result =
+        transfers.nodes.emplace_back(NodeResult{.node = node, .curves = curves_of(outcome, Method::pinned)});
     if (result.curves.front().note) {
       result.skipped = result.curves.front().note;
       result.curves.clear();
@@ -59,7 +67,9 @@ void measure_nodes(Bench& bench, const Seat& seat, const Sizes& sizes, const std
 void measure_peers(Bench& bench, const Seat& seat, const Sizes& sizes, Transfers& transfers) {
   Request request{.task = Task::peer_copy, .sizes = sizes};
   for (const Seat& other : bench.seats()) {
-    const bool failed = first_where(bench.report().failures, [&](const Failure& failure) { return failure.gpu == other.index; }) != nullptr;
+    const bool failed = first_where(bench.report().failures, [&](const Failure& failure) {
+                          return failure.gpu == other.index;
+                        }) != nullptr;
     if (other.index != seat.index && !failed && !bench.gpu(other).mig) {
       request.peers.push_back(other.ordinal);
     }
@@ -86,7 +96,8 @@ void measure_copies(Bench& bench, const Sizes& sizes) {
     locate_device(bench.gpu(seat).pci_bus_id, transfers);
     if (measure_methods(bench, seat, sizes, transfers)) {
       working.push_back(copy.gpus.size() - 1);
-      measure_nodes(bench, seat, key_sizes(sizes), copy.nodes.size() > 1 ? copy.nodes : std::vector<int>(), transfers);
+      measure_nodes(bench, seat, key_sizes(sizes), copy.nodes.size() > 1 ? copy.nodes : std::vector<int>(),
+                    transfers);
     }
   }
   for (const std::size_t position : working) {

@@ -25,23 +25,32 @@ struct Compiled {
   }
 };
 
-bool holds(const ModuleJob& job, std::size_t file) { return std::find(job.files.begin(), job.files.end(), file) != job.files.end(); }
+bool holds(const ModuleJob& job, std::size_t file) {
+  return std::find(job.files.begin(), job.files.end(), file) != job.files.end();
+}
 
-/// A program compiles its modules one after another, so their times add up. What was not compiled is scaled from
-/// what was: from this file if enough of it was, else from all files.
+/// A program compiles its modules one after another, so their times add up. What was not compiled is scaled
+/// from what was: from this file if enough of it was, else from all files.
 JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const Target& target, const Compiled& all) {
   Compiled own;
   std::uint64_t unplanned = target.jit_ptx_bytes;
   for (const ModuleJob& job : plan.jobs) {
     if (holds(job, file)) {
       own.add(job);
-      unplanned -= job.ptx_bytes * static_cast<std::uint64_t>(std::count(job.files.begin(), job.files.end(), file));
+      unplanned -=
+          job.ptx_bytes * static_cast<std::uint64_t>(std::count(job.files.begin(), job.files.end(), file));
     }
   }
   constexpr std::uint64_t enough_bytes = 500'000;  // below that, a module's fixed cost hides the rate
   const Compiled& sample = own.bytes >= enough_bytes ? own : all;
-  const auto rate = sample.bytes >= enough_bytes ? std::optional(sample.time / megabytes(sample.bytes)) : std::nullopt;
-  JitCost cost{.basis = Basis::measured, .time = own.time, .low = own.time, .high = own.time, .compiled_modules = own.modules, .compiled_ptx_bytes = own.bytes};
+  const auto rate =
+      sample.bytes >= enough_bytes ? std::optional(sample.time / megabytes(sample.bytes)) : std::nullopt;
+  JitCost cost{.basis = Basis::measured,
+               .time = own.time,
+               .low = own.time,
+               .high = own.time,
+               .compiled_modules = own.modules,
+               .compiled_ptx_bytes = own.bytes};
   const auto add_estimate = [&](std::uint64_t bytes, Millis at_least) {
     const JitCost rest = estimate_jit(bytes, rate);
     cost.basis = Basis::estimated;
@@ -60,13 +69,15 @@ JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const Target& tar
   return cost;
 }
 
-/// Entries are named by a hash of what was compiled, so the private cache's names can be looked up in the user's.
+/// Entries are named by a hash of what was compiled, so the private cache's names can be looked up in the
+/// user's.
 std::optional<bool> user_cache_has(const Report& report, const CacheEntries& entries) {
   if (entries.empty() || !report.cache || !report.cache->path) {
     return std::nullopt;
   }
   const fs::path directory = *report.cache->path;
-  return std::all_of(entries.begin(), entries.end(), [&](const auto& entry) { return path_exists(directory / entry.first); });
+  return std::all_of(entries.begin(), entries.end(),
+                     [&](const auto& entry) { return path_exists(directory / entry.first); });
 }
 
 void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const CacheEntries& entries) {
@@ -82,14 +93,17 @@ void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const 
     }
   }
   for (std::size_t file = 0; file < report.files.size(); ++file) {
-    Target* target = first_where(report.files[file].targets, [&](const Target& one) { return one.arch == bench.gpu(seat).arch; });
+    Target* target = first_where(report.files[file].targets,
+                                 [&](const Target& one) { return one.arch == bench.gpu(seat).arch; });
     if (target == nullptr || !target->jit) {
       continue;
     }
     JitCost cost = cost_of_file(plan, file, *target, all);
-    const double growth = static_cast<double>(total_size(entries)) / static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
-    cost.cache_bytes = all.bytes != 0 && !entries.empty() ? static_cast<std::uint64_t>(growth * static_cast<double>(target->jit_ptx_bytes))
-                                                           : target->jit->cache_bytes;
+    const double growth =
+        static_cast<double>(total_size(entries)) / static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
+    cost.cache_bytes = all.bytes != 0 && !entries.empty()
+                           ? static_cast<std::uint64_t>(growth * static_cast<double>(target->jit_ptx_bytes))
+                           : target->jit->cache_bytes;
     cost.already_cached = user_cache_has(report, entries);
     target->jit = cost;
   }
@@ -100,7 +114,8 @@ void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const 
 void judge_for_gpus(Bench& bench, const std::vector<FoundFile>& files) {
   std::vector<LoadConditions> conditions;
   for (const Seat& seat : bench.seats()) {
-    if (first_where(conditions, [&](const LoadConditions& one) { return one.gpu == bench.gpu(seat).arch; }) == nullptr) {
+    if (first_where(conditions, [&](const LoadConditions& one) { return one.gpu == bench.gpu(seat).arch; }) ==
+        nullptr) {
       conditions.push_back(bench.conditions(seat));
     }
   }
@@ -109,7 +124,8 @@ void judge_for_gpus(Bench& bench, const std::vector<FoundFile>& files) {
   }
 }
 
-std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<FoundFile>& files, std::optional<Millis> budget) {
+std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<FoundFile>& files,
+                                              std::optional<Millis> budget) {
   std::map<std::optional<Arch>, Seat> seats;
   for (const Seat& seat : bench.seats_by_model()) {
     seats.emplace(bench.gpu(seat).arch, seat);
@@ -122,7 +138,9 @@ std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<Fo
     if (conditions.force_jit) {
       compiled.cache["CUDA_FORCE_PTX_JIT"] = "1";
     }
-    load_modules(bench, seat, all_jobs(plan), {.environment = compiled.cache, .budget = budget ? std::optional(*budget / seats.size()) : std::nullopt});
+    load_modules(bench, seat, all_jobs(plan),
+                 {.environment = compiled.cache,
+                  .budget = budget ? std::optional(*budget / seats.size()) : std::nullopt});
     record_costs(bench, seat, plan, cache_entries(compiled.cache["CUDA_CACHE_PATH"].value_or("")));
     for (const ModuleJob& job : plan.jobs) {
       if (job.time) {

@@ -24,7 +24,8 @@ std::string content_hash(const ModuleSource& source) {
   }
 }
 
-void plan_file(const FoundFile& found, std::size_t position, const Selection& selection, Fit fit, ModulePlan& plan) {
+void plan_file(const FoundFile& found, std::size_t position, const Selection& selection, Fit fit,
+               ModulePlan& plan) {
   const std::string path = encode_path(found.local_path);
   ModuleJob relink{.source = {path}, .files = {position}};
   for (const auto& [module, choice] : selection.modules) {
@@ -33,7 +34,8 @@ void plan_file(const FoundFile& found, std::size_t position, const Selection& se
       relink.source.parts.push_back(part_of(*module));
       relink.ptx_bytes += ptx_bytes;
     } else if (choice.fit == fit) {
-      plan.jobs.push_back({.source = {path, {part_of(*module)}}, .files = {position}, .ptx_bytes = ptx_bytes});
+      plan.jobs.push_back(
+          {.source = {path, {part_of(*module)}}, .files = {position}, .ptx_bytes = ptx_bytes});
     }
   }
   if (fit != Fit::jit || relink.ptx_bytes == 0) {
@@ -74,7 +76,8 @@ ModulePlan plan_modules(const std::vector<FoundFile>& files, const LoadCondition
   for (std::size_t position = 0; position < files.size(); ++position) {
     const FoundFile& found = files[position];
     const Selection selection = select_images(found.code, conditions);
-    const bool link_input = found.code.format == BinaryFormat::object || found.code.format == BinaryFormat::static_archive;
+    const bool link_input =
+        found.code.format == BinaryFormat::object || found.code.format == BinaryFormat::static_archive;
     const bool loaded_at_start = !link_input && !selection.on_demand;
     if (!found.local_path.empty() && (loaded_at_start || (found.named && fit == Fit::jit))) {
       plan_file(found, position, selection, fit, plan);
@@ -83,7 +86,8 @@ ModulePlan plan_modules(const std::vector<FoundFile>& files, const LoadCondition
   if (fit == Fit::jit) {
     merge_duplicates(plan);
   }
-  std::stable_sort(plan.jobs.begin(), plan.jobs.end(), [](const ModuleJob& a, const ModuleJob& b) { return a.ptx_bytes > b.ptx_bytes; });
+  std::stable_sort(plan.jobs.begin(), plan.jobs.end(),
+                   [](const ModuleJob& a, const ModuleJob& b) { return a.ptx_bytes > b.ptx_bytes; });
   return plan;
 }
 

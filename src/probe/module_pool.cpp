@@ -14,8 +14,8 @@ constexpr int jit_compiler_not_found = 221;
 /// Ten times the usual rate: beyond that, and --timeout, a compilation counts as hung.
 constexpr Millis patience_per_mb = Seconds(30);
 
-/// The driver opens its compiler only on a cache miss. Empty files under the compiler's names turn every miss into
-/// a quick error, and leave the cache as it is.
+/// The driver opens its compiler only on a cache miss. Empty files under the compiler's names turn every miss
+/// into a quick error, and leave the cache as it is.
 std::string directory_hiding_compiler(Bench& bench) {
   const fs::path directory = bench.scratch_directory();
   for (const auto& version : {std::string("1"), driver_version(bench.report()).value_or("1")}) {
@@ -27,13 +27,19 @@ std::string directory_hiding_compiler(Bench& bench) {
 class Pool {
  public:
   Pool(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs, const PoolOptions& options)
-      : bench_(bench), seat_(seat), options_(options), environment_(options.environment), pending_(jobs.begin(), jobs.end()),
-        job_count_(jobs.size()), limit_(options.workers.value_or(affordable_workers())) {
+      : bench_(bench),
+        seat_(seat),
+        options_(options),
+        environment_(options.environment),
+        pending_(jobs.begin(), jobs.end()),
+        job_count_(jobs.size()),
+        limit_(options.workers.value_or(affordable_workers())) {
     environment_["CUDA_MODULE_LOADING"] = "EAGER";
     environment_["CUDA_MODULE_DATA_LOADING"] = std::nullopt;
     environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";  // halves the cost of each worker's context
     if (options.cached_only) {
-      environment_["LD_LIBRARY_PATH"] = prepended_to_variable(directory_hiding_compiler(bench), "LD_LIBRARY_PATH");
+      environment_["LD_LIBRARY_PATH"] =
+          prepended_to_variable(directory_hiding_compiler(bench), "LD_LIBRARY_PATH");
       limit_ = 1;
     }
   }
@@ -71,7 +77,9 @@ class Pool {
     Stopwatch on_job;
   };
 
-  [[nodiscard]] bool out_of_time() const { return options_.budget && since_start_.elapsed() >= *options_.budget; }
+  [[nodiscard]] bool out_of_time() const {
+    return options_.budget && since_start_.elapsed() >= *options_.budget;
+  }
 
   [[nodiscard]] Millis predicted(const ModuleJob& job) const {
     // The usual rate weighs as much as 1 MB of evidence, so that a few small modules do not decide.
@@ -84,22 +92,28 @@ class Pool {
       return pending_.begin();
     }
     const Millis left = *options_.budget - since_start_.elapsed();
-    const auto fitting = std::find_if(pending_.begin(), pending_.end(), [&](const ModuleJob* job) { return predicted(*job) < 0.85 * left; });
-    // With enough evidence an early answer is better than a long shot. Without, the smallest module is the best one.
-    const bool long_shot = fitting == pending_.end() && !pending_.empty() && (done_bytes_ < 4 * MiB || predicted(*pending_.back()) < 1.5 * left);
+    const auto fitting = std::find_if(pending_.begin(), pending_.end(),
+                                      [&](const ModuleJob* job) { return predicted(*job) < 0.85 * left; });
+    // With enough evidence an early answer is better than a long shot. Without, the smallest module is the
+    // best one.
+    const bool long_shot = fitting == pending_.end() && !pending_.empty() &&
+                           (done_bytes_ < 4 * MiB || predicted(*pending_.back()) < 1.5 * left);
     return long_shot ? std::prev(pending_.end()) : fitting;
   }
 
-  /// Gives idle workers a module, and starts a worker if one is of use. False when there is nothing to wait for.
+  /// Gives idle workers a module, and starts a worker if one is of use. False when there is nothing to wait
+  /// for.
   bool hand_out() {
     bool starting = false;
     bool busy = false;
     for (Lane& lane : lanes_) {
-      if (const auto next = lane.ready && lane.job == nullptr ? next_job() : pending_.end(); next != pending_.end()) {
+      if (const auto next = lane.ready && lane.job == nullptr ? next_job() : pending_.end();
+          next != pending_.end()) {
         lane.job = *next;
         lane.on_job = {};
         pending_.erase(next);
-        lane.process->send({.modules = {lane.job->source}}, bench_.options().timeout + patience_per_mb * megabytes(lane.job->ptx_bytes));
+        lane.process->send({.modules = {lane.job->source}},
+                           bench_.options().timeout + patience_per_mb * megabytes(lane.job->ptx_bytes));
       }
       starting = starting || !lane.ready;
       busy = busy || lane.job != nullptr;
@@ -135,7 +149,8 @@ class Pool {
   void finish_job(Lane& lane, const Event& event) {
     ModuleJob& job = *std::exchange(lane.job, nullptr);
     if (options_.cached_only && event.compiler_used) {
-      pending_.clear();  // the compiler could not be hidden, so this was a miss and the rest would be slow ones
+      pending_
+          .clear();  // the compiler could not be hidden, so this was a miss and the rest would be slow ones
     } else if (!event.failure) {
       job.time = event.time;
       done_time_ += event.time;
@@ -151,7 +166,8 @@ class Pool {
     Millis longest{};
     std::size_t unfinished = pending_.size();
     for (const Lane& lane : lanes_) {
-      const Millis left = lane.job != nullptr ? std::max(predicted(*lane.job) - lane.on_job.elapsed(), Millis{}) : Millis{};
+      const Millis left =
+          lane.job != nullptr ? std::max(predicted(*lane.job) - lane.on_job.elapsed(), Millis{}) : Millis{};
       work_left += left;
       longest = std::max(longest, left);
       unfinished += lane.job != nullptr ? 1U : 0U;
@@ -160,11 +176,13 @@ class Pool {
       work_left += predicted(*job);
     }
     const Millis spent = since_start_.elapsed();
-    const Millis left = std::min(std::max(longest, work_left / std::max(limit_, 1)), options_.budget ? *options_.budget - spent : Millis::max());
+    const Millis left = std::min(std::max(longest, work_left / std::max(limit_, 1)),
+                                 options_.budget ? *options_.budget - spent : Millis::max());
     const std::string count = fmt::format("{} of {} modules", job_count_ - unfinished, job_count_);
     bench_.progress().show(options_.cached_only ? "checking the cache: " + count
-                                                : fmt::format("{} compiled {}, about {:.0f} s left", progress_bar(spent / (spent + left)),
-                                                              count, std::ceil(Seconds(left).count())));
+                                                : fmt::format("{} compiled {}, about {:.0f} s left",
+                                                              progress_bar(spent / (spent + left)), count,
+                                                              std::ceil(Seconds(left).count())));
   }
 
   Bench& bench_;
@@ -186,10 +204,12 @@ class Pool {
 int affordable_workers() {
   constexpr std::uint64_t memory_per_worker = 1 * GiB;
   const std::uint64_t by_memory = available_memory().value_or(UINT64_MAX) / memory_per_worker;
-  return static_cast<int>(std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(usable_cores())));
+  return static_cast<int>(
+      std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(usable_cores())));
 }
 
-int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs, const PoolOptions& options) {
+int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
+                 const PoolOptions& options) {
   return Pool(bench, seat, jobs, options).run();
 }
 

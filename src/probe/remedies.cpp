@@ -10,8 +10,12 @@
 namespace gpuprobe {
 namespace {
 
-Remedy setting(const Report& report, const char* name, const char* label, const std::string& variable, const std::string& value) {
-  Remedy remedy{.name = name, .label = label, .environment = {{variable, value}}, .commands = {fmt::format("export {}={}", variable, value)}};
+Remedy setting(const Report& report, const char* name, const char* label, const std::string& variable,
+               const std::string& value) {
+  Remedy remedy{.name = name,
+                .label = label,
+                .environment = {{variable, value}},
+                .commands = {fmt::format("export {}={}", variable, value)}};
   if (get_variable(report.environment, variable) == value) {
     remedy.skipped = "already set";
   }
@@ -27,7 +31,10 @@ Remedy warm_cache_remedy(const Report& report, const Gpu& gpu) {
       cached = cached && cost->already_cached == true;
     }
   }
-  Remedy remedy{.name = "warm_cache", .label = "warm JIT cache", .removes_jit = true, .commands = {shell_command(command)}};
+  Remedy remedy{.name = "warm_cache",
+                .label = "warm JIT cache",
+                .removes_jit = true,
+                .commands = {shell_command(command)}};
   if (cached) {
     remedy.skipped = command.size() == 2 ? "no file was named that needs JIT" : "already warm";
   }
@@ -35,10 +42,14 @@ Remedy warm_cache_remedy(const Report& report, const Gpu& gpu) {
 }
 
 Remedy loading_mode_remedy(const Report& report) {
-  const auto lazy = report.driver && report.driver->library ? report.driver->library->lazy_loading : std::nullopt;
-  Remedy remedy = lazy == true ? setting(report, "eager_loading", "eager loading", "CUDA_MODULE_LOADING", "EAGER")
-                               : setting(report, "lazy_loading", "lazy loading", "CUDA_MODULE_LOADING", "LAZY");
-  const auto is_old = [](const File& file) { return !file.toolkits.empty() && file.toolkits.back() < first_lazy_release; };
+  const auto lazy =
+      report.driver && report.driver->library ? report.driver->library->lazy_loading : std::nullopt;
+  Remedy remedy = lazy == true
+                      ? setting(report, "eager_loading", "eager loading", "CUDA_MODULE_LOADING", "EAGER")
+                      : setting(report, "lazy_loading", "lazy loading", "CUDA_MODULE_LOADING", "LAZY");
+  const auto is_old = [](const File& file) {
+    return !file.toolkits.empty() && file.toolkits.back() < first_lazy_release;
+  };
   if (!lazy) {
     remedy.skipped = "this driver has no lazy loading";
   } else if (!report.files.empty() && std::all_of(report.files.begin(), report.files.end(), is_old)) {
@@ -52,12 +63,17 @@ Remedy loading_mode_remedy(const Report& report) {
 std::vector<Remedy> remedies_for(const Report& report, const Gpu& gpu) {
   // Under a list that is already set, only the UUID is sure to mean the same GPU.
   const bool renumbered = report.environment.contains("CUDA_VISIBLE_DEVICES") || gpu.mig;
-  Remedy one_gpu = setting(report, "one_gpu", "one visible GPU", "CUDA_VISIBLE_DEVICES", renumbered ? gpu.uuid : std::to_string(gpu.index));
+  Remedy one_gpu = setting(report, "one_gpu", "one visible GPU", "CUDA_VISIBLE_DEVICES",
+                           renumbered ? gpu.uuid : std::to_string(gpu.index));
   if (report.visible_gpus <= 1) {
     one_gpu.skipped = "only one is visible";
   }
-  Remedy threads = setting(report, "loader_threads", "loader threads", "CUDA_BINARY_LOADER_THREAD_COUNT", std::to_string(std::min(usable_cpus(), 16)));
-  Remedy hold{.name = "hold_open", .label = "GPU held open", .hold = true, .commands = {fmt::format("gpuprobe hold --gpu {} &", gpu.index)}};
+  Remedy threads = setting(report, "loader_threads", "loader threads", "CUDA_BINARY_LOADER_THREAD_COUNT",
+                           std::to_string(std::min(usable_cpus(), 16)));
+  Remedy hold{.name = "hold_open",
+              .label = "GPU held open",
+              .hold = true,
+              .commands = {fmt::format("gpuprobe hold --gpu {} &", gpu.index)}};
   if (const Board* board = find_board(report, gpu); board != nullptr && board->exclusive == true) {
     hold.skipped = "the GPU allows only one process";
   }

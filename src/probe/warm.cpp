@@ -25,10 +25,12 @@ struct ModelWork {
 
 class Warmer {
  public:
-  Warmer(Bench& bench, const WarmOptions& options, Warm& warm) : bench_(bench), options_(options), warm_(warm) {
+  Warmer(Bench& bench, const WarmOptions& options, Warm& warm)
+      : bench_(bench), options_(options), warm_(warm) {
     if (options.cache) {
       environment_["CUDA_CACHE_PATH"] = fs::absolute(*options.cache).lexically_normal().string();
-      warm.settings.push_back("export CUDA_CACHE_PATH=" + shell_quote(environment_["CUDA_CACHE_PATH"].value_or("")));
+      warm.settings.push_back("export CUDA_CACHE_PATH=" +
+                              shell_quote(environment_["CUDA_CACHE_PATH"].value_or("")));
     }
     cache_ = describe_cache(changed(current_environment(), environment_));
     bench.report().cache = cache_;
@@ -50,7 +52,8 @@ class Warmer {
     for (ModelWork& work : models_) {
       warm_.modules.insert(warm_.modules.end(), work.modules.begin(), work.modules.end());
     }
-    warm_.cache_bytes_after = cache_.path ? std::optional(total_size(cache_entries(directory()))) : std::nullopt;
+    warm_.cache_bytes_after =
+        cache_.path ? std::optional(total_size(cache_entries(directory()))) : std::nullopt;
   }
 
  private:
@@ -58,7 +61,9 @@ class Warmer {
   [[nodiscard]] fs::path directory() const { return cache_.path.value_or(""); }
 
   /// A full cache drops its oldest entries, which would undo an earlier warm-up.
-  [[nodiscard]] bool fits() const { return cache_.used_bytes.value_or(0) + estimate_cache_bytes(missing_bytes()) <= cache_.max_bytes; }
+  [[nodiscard]] bool fits() const {
+    return cache_.used_bytes.value_or(0) + estimate_cache_bytes(missing_bytes()) <= cache_.max_bytes;
+  }
 
   void for_each_model(void (Warmer::*step)(ModelWork&)) {
     for (ModelWork& work : models_) {
@@ -67,10 +72,14 @@ class Warmer {
   }
 
   void plan(const Seat& seat, const std::vector<FoundFile>& files) {
-    ModelWork& work = models_.emplace_back(ModelWork{seat, plan_modules(files, bench_.conditions(seat), Fit::jit)});
+    ModelWork& work =
+        models_.emplace_back(ModelWork{seat, plan_modules(files, bench_.conditions(seat), Fit::jit)});
     warm_.duplicates += work.plan.duplicates;
     for (const ModuleJob& job : work.plan.jobs) {
-      work.modules.push_back({.file = files[job.files.front()].path, .offset = job.source.parts.front().offset, .gpu = seat.index, .ptx_bytes = job.ptx_bytes});
+      work.modules.push_back({.file = files[job.files.front()].path,
+                              .offset = job.source.parts.front().offset,
+                              .gpu = seat.index,
+                              .ptx_bytes = job.ptx_bytes});
     }
     for (const std::size_t file : work.plan.left_out) {
       warm_.left_out.push_back(files[file].path);
@@ -92,7 +101,8 @@ class Warmer {
     warm_.needed_bytes = estimate_cache_bytes(missing_bytes());
     Millis longest{};
     for (const ModelWork& work : models_) {
-      if (const auto* largest = first_where(work.modules, [](const WarmModule& module) { return module.state == State::missing; })) {
+      if (const auto* largest = first_where(
+              work.modules, [](const WarmModule& module) { return module.state == State::missing; })) {
         longest += estimate_jit(largest->ptx_bytes).time;
       }
     }
@@ -110,7 +120,9 @@ class Warmer {
         jobs.push_back(&work.plan.jobs[at]);
       }
     }
-    const int workers = load_modules(bench_, work.seat, jobs, {.environment = environment_, .workers = options_.jobs, .cached_only = cached_only});
+    const int workers =
+        load_modules(bench_, work.seat, jobs,
+                     {.environment = environment_, .workers = options_.jobs, .cached_only = cached_only});
     for (std::size_t at = 0; at < work.modules.size(); ++at) {
       WarmModule& module = work.modules[at];
       if (auto failure = work.plan.jobs[at].failure) {
@@ -129,16 +141,18 @@ class Warmer {
     for (WarmModule& module : work.modules) {
       module.state = module.state == State::failed ? State::failed : State::missing;
     }
-    load(work, true, [](const WarmModule& module) { return module.state == State::missing; },
-         [](WarmModule& module, Millis time) {
-           module.state = module.compile ? State::compiled : State::cached;
-           module.load = time;
-         });
+    load(
+        work, true, [](const WarmModule& module) { return module.state == State::missing; },
+        [](WarmModule& module, Millis time) {
+          module.state = module.compile ? State::compiled : State::cached;
+          module.load = time;
+        });
   }
 
   void compile(ModelWork& work) {
-    const int workers = load(work, false, [](const WarmModule& module) { return module.state == State::missing; },
-                             [](WarmModule& module, Millis time) { module.compile = time; });
+    const int workers = load(
+        work, false, [](const WarmModule& module) { return module.state == State::missing; },
+        [](WarmModule& module, Millis time) { module.compile = time; });
     warm_.jobs = std::max(warm_.jobs, workers);
   }
 
@@ -152,7 +166,8 @@ class Warmer {
     if (options_.shared && cache_.path && path_exists(directory() / "index")) {
       warm_.shared = true;
       warm_.sharing_obstacle = share_cache(directory());
-      warm_.settings = {"export CUDA_CACHE_PATH=" + shell_quote(fs::absolute(directory()).lexically_normal().string())};
+      warm_.settings = {"export CUDA_CACHE_PATH=" +
+                        shell_quote(fs::absolute(directory()).lexically_normal().string())};
     }
   }
 

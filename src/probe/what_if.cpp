@@ -32,12 +32,15 @@ struct Arm {
 
 class Experiment {
  public:
-  Experiment(Bench& bench, const Seat& seat, CompiledFiles program) : bench_(bench), seat_(seat), program_(std::move(program)) {}
+  Experiment(Bench& bench, const Seat& seat, CompiledFiles program)
+      : bench_(bench), seat_(seat), program_(std::move(program)) {}
 
   /// Runs the arms in turn, starting each round one further on. False if a worker failed.
   bool run_rounds(std::vector<Arm>& arms, Millis allowance) {
     const Stopwatch spent;
-    for (int round = 0; round < most_rounds && (round < fewest_rounds || spent.elapsed() / round * (round + 1) < allowance); ++round) {
+    for (int round = 0;
+         round < most_rounds && (round < fewest_rounds || spent.elapsed() / round * (round + 1) < allowance);
+         ++round) {
       for (std::size_t turn = 0; turn < arms.size(); ++turn) {
         Arm& arm = arms[(turn + static_cast<std::size_t>(round)) % arms.size()];
         bench_.set_activity(fmt::format("what if, round {}: {}", round + 1, arm.remedy.label));
@@ -54,8 +57,10 @@ class Experiment {
     const auto holder = arm.remedy.hold ? bench_.hold(seat_) : nullptr;
     EnvironmentChanges environment = arm.remedy.environment;
     environment.insert(program_.cache.begin(), program_.cache.end());
-    const bool test_streams = arm.times.empty() && (arm.remedy.name == "baseline" || environment.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
-    const Outcome outcome = bench_.run(seat_, {.task = Task::trial, .thorough = test_streams, .modules = program_.modules}, environment);
+    const bool test_streams = arm.times.empty() && (arm.remedy.name == "baseline" ||
+                                                    environment.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
+    const Outcome outcome = bench_.run(
+        seat_, {.task = Task::trial, .thorough = test_streams, .modules = program_.modules}, environment);
     const auto time = outcome.time_of(phase::cold_start);
     if (outcome.failure || !time || (arm.remedy.hold && !holder)) {
       return false;
@@ -72,7 +77,10 @@ class Experiment {
 };
 
 Trial judge_arm(const Arm& arm, const Arm& baseline) {
-  Trial trial{.name = arm.remedy.name, .label = arm.remedy.label, .commands = arm.remedy.commands, .skipped = arm.remedy.skipped};
+  Trial trial{.name = arm.remedy.name,
+              .label = arm.remedy.label,
+              .commands = arm.remedy.commands,
+              .skipped = arm.remedy.skipped};
   if (trial.skipped) {
     return trial;
   }
@@ -87,8 +95,8 @@ Trial judge_arm(const Arm& arm, const Arm& baseline) {
   return trial;
 }
 
-/// Every trial runs on a filled cache. The JIT is too slow to repeat, so the time that init found for it is added
-/// to the baseline of a trial that removes it.
+/// Every trial runs on a filled cache. The JIT is too slow to repeat, so the time that init found for it is
+/// added to the baseline of a trial that removes it.
 void add_jit_to_baseline(Trial& trial, const Report& report, std::optional<Arch> arch) {
   for (Millis& sample : trial.baseline) {
     sample += total_jit(report, arch);
@@ -100,12 +108,14 @@ void add_jit_to_baseline(Trial& trial, const Report& report, std::optional<Arch>
 bool is_faster(const Trial& trial) { return trial.time && trial.time->change == Change::faster; }
 
 bool helps(const Trial& trial) {
-  return trial.name != "control" && trial.time && (is_faster(trial) || (trial.time->change != Change::slower && trial.memory_saved_bytes > 0));
+  return trial.name != "control" && trial.time &&
+         (is_faster(trial) || (trial.time->change != Change::slower && trial.memory_saved_bytes > 0));
 }
 
 std::pair<Millis, std::int64_t> worth(const Trial& trial) {
   const bool clear = trial.time && trial.time->change != Change::inconclusive;
-  return {trial.skipped ? Millis::min() : (clear ? trial.time->before - trial.time->after : Millis{}), trial.memory_saved_bytes.value_or(0)};
+  return {trial.skipped ? Millis::min() : (clear ? trial.time->before - trial.time->after : Millis{}),
+          trial.memory_saved_bytes.value_or(0)};
 }
 
 std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledFiles& program) {
@@ -136,7 +146,8 @@ std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledF
       together.commands.insert(together.commands.end(), trial.commands.begin(), trial.commands.end());
     }
   }
-  std::stable_sort(result.trials.begin(), result.trials.end(), [](const Trial& a, const Trial& b) { return worth(a) > worth(b); });
+  std::stable_sort(result.trials.begin(), result.trials.end(),
+                   [](const Trial& a, const Trial& b) { return worth(a) > worth(b); });
   arms = {untouched, {together}};
   if (!together.commands.empty() && experiment.run_rounds(arms, Seconds(has_files ? 3 : 5))) {
     result.combined = judge_arm(arms.back(), arms.front());
@@ -149,7 +160,8 @@ std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledF
 
 }  // namespace
 
-void try_remedies(Bench& bench, const std::vector<FoundFile>& files, const std::map<int, CompiledFiles>& compiled) {
+void try_remedies(Bench& bench, const std::vector<FoundFile>& files,
+                  const std::map<int, CompiledFiles>& compiled) {
   for (const Seat& seat : bench.seats_by_model()) {
     const auto found = compiled.find(seat.index);
     CompiledFiles program = found != compiled.end() ? found->second : CompiledFiles{bench.private_cache()};

@@ -62,7 +62,8 @@ WorkerProcess::WorkerProcess(const Request& request, const EnvironmentChanges& e
 }
 
 void WorkerProcess::send(const Request& request, Millis timeout) {
-  std::ignore = write_all(socket_.get(), to_line(request));  // a worker that has died is noticed by its silence
+  std::ignore =
+      write_all(socket_.get(), to_line(request));  // a worker that has died is noticed by its silence
   timeout_ = timeout;
   in_phase_ = {};
   idle_ = false;
@@ -102,7 +103,8 @@ std::vector<Event> WorkerProcess::take_events() {
     }
     idle_ = event.kind == Event::Kind::ready || event.kind == Event::Kind::loaded;
     if (event.kind == Event::Kind::done || event.kind == Event::Kind::failure) {
-      // The driver frees a process's GPU resources as it exits, and the next sample must not compete with that.
+      // The driver frees a process's GPU resources as it exits, and the next sample must not compete with
+      // that.
       process_.wait_for(timeout_);
       process_.stop();
       ended_ = true;
@@ -115,11 +117,13 @@ std::vector<Event> WorkerProcess::take_events() {
   if (!ended_ && !open) {
     const auto status = process_.wait_for(Seconds(5));
     const Strings lines = split(last_output_, "\n");
-    events.push_back(end_with({.kind = Failure::Kind::crash,
-                               .detail = fmt::format("the worker ended with {}{}", status ? status->describe() : "no status",
-                                                     lines.empty() ? "" : "; its last output was: " + lines.back())}));
+    events.push_back(end_with(
+        {.kind = Failure::Kind::crash,
+         .detail = fmt::format("the worker ended with {}{}", status ? status->describe() : "no status",
+                               lines.empty() ? "" : "; its last output was: " + lines.back())}));
   } else if (!ended_ && !idle_ && in_phase_.elapsed() > timeout_) {
-    events.push_back(end_with({.kind = Failure::Kind::hang, .detail = "no answer for " + format_duration(timeout_)}));
+    events.push_back(
+        end_with({.kind = Failure::Kind::hang, .detail = "no answer for " + format_duration(timeout_)}));
   }
   return events;
 }

@@ -5,19 +5,27 @@
 namespace gpuprobe {
 namespace {
 
-std::string direction_label(Direction direction) { return direction == Direction::to_host ? "to the host" : "to the GPU"; }
+std::string direction_label(Direction direction) {
+  return direction == Direction::to_host ? "to the host" : "to the GPU";
+}
 
-std::string size_range(std::uint64_t from, std::uint64_t to) { return from == to ? format_bytes(from) : format_bytes(from) + " to " + format_bytes(to); }
+std::string size_range(std::uint64_t from, std::uint64_t to) {
+  return from == to ? format_bytes(from) : format_bytes(from) + " to " + format_bytes(to);
+}
 
 Table curve_table(const Transfers& transfers, Direction direction) {
-  Table table{"lrrrrr", {direction == Direction::to_peer ? "to a peer" : direction_label(direction), "first copy", "steady", "p99", "bandwidth", "setup"}};
+  Table table{"lrrrrr",
+              {direction == Direction::to_peer ? "to a peer" : direction_label(direction), "first copy",
+               "steady", "p99", "bandwidth", "setup"}};
   for (const Curve& curve : transfers.curves) {
     const std::string name = curve.peer ? gpu_label(*curve.peer) : std::string(name_of(curve.method));
     if (curve.direction == direction && !curve.points.empty()) {
       const CopyPoint& small = curve.points.front();
       const CopyPoint& large = curve.points.back();
-      table.rows.push_back({{name, format_duration(small.first), format_duration(small.steady.median), format_duration(small.steady.p99), format_rate(large.bytes_per_second),
-                             curve.peer ? duration_or_blank(curve.enable) : format_duration(large.setup + large.map.value_or(Millis{}))}});
+      table.rows.push_back({{name, format_duration(small.first), format_duration(small.steady.median),
+                             format_duration(small.steady.p99), format_rate(large.bytes_per_second),
+                             curve.peer ? duration_or_blank(curve.enable)
+                                        : format_duration(large.setup + large.map.value_or(Millis{}))}});
     }
     if (curve.direction == direction && curve.note && direction != Direction::to_host) {
       table.rows.push_back({.cells = {name}, .note = *curve.note});
@@ -33,7 +41,8 @@ Table advice_table(const Transfers& transfers) {
     for (const Method method : advice.methods) {
       names.emplace_back(name_of(method));
     }
-    table.rows.push_back({{direction_label(advice.direction), size_range(advice.from_bytes, advice.to_bytes), join(names, " or ")}});
+    table.rows.push_back({{direction_label(advice.direction), size_range(advice.from_bytes, advice.to_bytes),
+                           join(names, " or ")}});
   }
   return table;
 }
@@ -41,7 +50,9 @@ Table advice_table(const Transfers& transfers) {
 Table crossover_table(const Transfers& transfers) {
   Table table{"llll", {"copying", "method", "overtakes", "between"}};
   for (const Crossover& one : transfers.crossovers) {
-    table.rows.push_back({{direction_label(one.direction), std::string(name_of(one.above)), std::string(name_of(one.below)), format_bytes(one.low_bytes) + " and " + format_bytes(one.high_bytes)}});
+    table.rows.push_back(
+        {{direction_label(one.direction), std::string(name_of(one.above)), std::string(name_of(one.below)),
+          format_bytes(one.low_bytes) + " and " + format_bytes(one.high_bytes)}});
   }
   return table;
 }
@@ -63,7 +74,8 @@ Table payback_table(const Transfers& transfers) {
     table.header.push_back(format_bytes(size));
   }
   for (const Payback& payback : transfers.paybacks) {
-    const std::string label = fmt::format("{}, {}", name_of(payback.method), direction_label(payback.direction));
+    const std::string label =
+        fmt::format("{}, {}", name_of(payback.method), direction_label(payback.direction));
     if (table.rows.empty() || table.rows.back().cells.front() != label) {
       table.rows.push_back({{label}});
     }
@@ -80,16 +92,21 @@ Table node_table(const Transfers& transfers) {
     const std::string name = fmt::format("node {}", result.node);
     const Curve* in = find_curve(result.curves, Method::pinned, Direction::to_device);
     const Curve* out = find_curve(result.curves, Method::pinned, Direction::to_host);
-    table.rows.push_back(in == nullptr || out == nullptr ? Table::Row{.cells = {name}, .note = "skipped: " + result.skipped.value_or("")}
-                                                         : Table::Row{{name, format_duration(in->points.front().steady.median), format_rate(in->points.back().bytes_per_second), format_rate(out->points.back().bytes_per_second)}});
+    table.rows.push_back(in == nullptr || out == nullptr
+                             ? Table::Row{.cells = {name}, .note = "skipped: " + result.skipped.value_or("")}
+                             : Table::Row{{name, format_duration(in->points.front().steady.median),
+                                           format_rate(in->points.back().bytes_per_second),
+                                           format_rate(out->points.back().bytes_per_second)}});
   }
   return table;
 }
 
 Chart chart_of(const Transfers& transfers, Direction direction) {
   Chart chart{"Steady time of one copy " + direction_label(direction)};
-  std::copy_if(transfers.curves.begin(), transfers.curves.end(), std::back_inserter(chart.curves), [&](const Curve& curve) { return curve.direction == direction && !curve.points.empty(); });
-  std::copy_if(transfers.crossovers.begin(), transfers.crossovers.end(), std::back_inserter(chart.crossovers), [&](const Crossover& one) { return one.direction == direction; });
+  std::copy_if(transfers.curves.begin(), transfers.curves.end(), std::back_inserter(chart.curves),
+               [&](const Curve& curve) { return curve.direction == direction && !curve.points.empty(); });
+  std::copy_if(transfers.crossovers.begin(), transfers.crossovers.end(), std::back_inserter(chart.crossovers),
+               [&](const Crossover& one) { return one.direction == direction; });
   return chart;
 }
 
@@ -102,10 +119,15 @@ Section transfer_section(const Report& report, const Gpu& gpu, const Transfers& 
     add_table(section, curve_table(transfers, direction));
   }
   if (const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device)) {
-    section.blocks.emplace_back(Paragraph{fmt::format("Times are for {}. Bandwidth and setup (allocating, pinning, or enabling peer access) are for a row's largest size, at most {}.{}",
-                                                      format_bytes(pinned->points.front().size_bytes), format_bytes(pinned->points.back().size_bytes),
-                                                      transfers.link ? fmt::format(" The link ran at PCIe generation {} x{}.", transfers.link->generation, transfers.link->width) : "")});
-    section.blocks.insert(section.blocks.end(), {chart_of(transfers, Direction::to_device), chart_of(transfers, Direction::to_host)});
+    section.blocks.emplace_back(Paragraph{fmt::format(
+        "Times are for {}. Bandwidth and setup (allocating, pinning, or enabling peer access) are for a "
+        "row's largest size, at most {}.{}",
+        format_bytes(pinned->points.front().size_bytes), format_bytes(pinned->points.back().size_bytes),
+        transfers.link ? fmt::format(" The link ran at PCIe generation {} x{}.", transfers.link->generation,
+                                     transfers.link->width)
+                       : "")});
+    section.blocks.insert(section.blocks.end(), {chart_of(transfers, Direction::to_device),
+                                                 chart_of(transfers, Direction::to_host)});
     add_table(section, advice_table(transfers));
     add_table(section, crossover_table(transfers));
     if (transfers.crossovers.empty()) {

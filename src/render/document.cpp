@@ -17,7 +17,8 @@ void add_findings(const Report& report, Document& document) {
     if (!routine && ++seen[finding.code] <= most_of_a_code) {
       shown.findings.push_back(finding);
     } else {
-      const std::string standing = finding.waived ? "waived by " + *finding.waived : std::string(name_of(finding.severity));
+      const std::string standing =
+          finding.waived ? "waived by " + *finding.waived : std::string(name_of(finding.severity));
       ++hidden[fmt::format("{} ({})", finding.code, standing)];
       rest.rows.push_back({{standing, finding.code, finding.subject}});
     }
@@ -38,7 +39,8 @@ void add_findings(const Report& report, Document& document) {
   }
   document.sections.push_back(std::move(section));
   if (!rest.rows.empty()) {
-    add_table(document.sections.emplace_back(Section{"Further findings", {}, Section::Weight::appendix}), rest, 200);
+    add_table(document.sections.emplace_back(Section{"Further findings", {}, Section::Weight::appendix}),
+              rest, 200);
   }
 }
 
@@ -51,7 +53,9 @@ void add_setup(const Report& report, Document& document) {
     table.rows.push_back({{"host", report.host->name}});
   }
   if (report.cache && report.cache->path) {
-    table.rows.push_back({{"JIT cache folder", fmt::format("{} ({} of {})", *report.cache->path, format_bytes(report.cache->used_bytes.value_or(0)), format_bytes(report.cache->max_bytes))}});
+    table.rows.push_back({{"JIT cache folder", fmt::format("{} ({} of {})", *report.cache->path,
+                                                           format_bytes(report.cache->used_bytes.value_or(0)),
+                                                           format_bytes(report.cache->max_bytes))}});
   }
   for (const auto& [name, value] : setup_of(report)) {
     table.rows.push_back({{name, value}});
@@ -66,10 +70,14 @@ void add_setup(const Report& report, Document& document) {
 
 std::string gpu_heading(const Report& report, const Gpu& gpu) {
   const auto driver = driver_version(report);
-  return fmt::format("{}  {}{}{}", gpu_label(gpu.index), gpu.name, gpu.arch ? fmt::format(" ({})", gpu.arch->str()) : "", driver ? "  driver " + *driver : "");
+  return fmt::format("{}  {}{}{}", gpu_label(gpu.index), gpu.name,
+                     gpu.arch ? fmt::format(" ({})", gpu.arch->str()) : "",
+                     driver ? "  driver " + *driver : "");
 }
 
-std::string duration_or_blank(std::optional<Millis> duration) { return duration ? format_duration(*duration) : ""; }
+std::string duration_or_blank(std::optional<Millis> duration) {
+  return duration ? format_duration(*duration) : "";
+}
 
 void add_table(Section& section, Table table, std::size_t most) {
   const std::size_t count = table.rows.size();
@@ -84,8 +92,9 @@ void add_table(Section& section, Table table, std::size_t most) {
 
 Document lay_out(const Report& report) {
   Document document{"gpuprobe " + report.command, report.summary};
-  for (const auto add : {add_init_sections, add_file_sections, add_run_sections, add_warm_sections, add_copy_sections, add_diff_sections, add_fleet_sections,
-                         add_findings, add_what_if_sections, add_setup}) {
+  for (const auto add :
+       {add_init_sections, add_file_sections, add_run_sections, add_warm_sections, add_copy_sections,
+        add_diff_sections, add_fleet_sections, add_findings, add_what_if_sections, add_setup}) {
     add(report, document);
   }
   std::erase_if(document.sections, [](const Section& section) { return section.blocks.empty(); });

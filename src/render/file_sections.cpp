@@ -5,14 +5,19 @@ namespace {
 
 std::string verdict_cell(const Target& target) {
   if (target.jit) {
-    return fmt::format("jit {}{}{}", target.jit->basis == Basis::estimated ? "~" : "", format_duration(target.jit->time), target.on_demand ? " on demand" : "");
+    return fmt::format("jit {}{}{}", target.jit->basis == Basis::estimated ? "~" : "",
+                       format_duration(target.jit->time), target.on_demand ? " on demand" : "");
   }
   return std::string(name_of(target.verdict));
 }
 
-std::string arch_numbers(const std::vector<Arch>& archs) { return replace_all(join(spelled(archs), " "), "sm_", ""); }
+std::string arch_numbers(const std::vector<Arch>& archs) {
+  return replace_all(join(spelled(archs), " "), "sm_", "");
+}
 
-std::string newest_toolkit(const File& file) { return file.toolkits.empty() ? "?" : file.toolkits.back().str(); }
+std::string newest_toolkit(const File& file) {
+  return file.toolkits.empty() ? "?" : file.toolkits.back().str();
+}
 
 Table verdict_matrix(const Report& report) {
   Table table{"pr", {"file", "CUDA"}};
@@ -22,7 +27,11 @@ Table verdict_matrix(const Report& report) {
     table.header.push_back(target.arch.str());
   }
   for (const File& file : report.files) {
-    Strings& cells = table.rows.emplace_back(Table::Row{{report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path, newest_toolkit(file)}}).cells;
+    Strings& cells =
+        table.rows
+            .emplace_back(Table::Row{{report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path,
+                                      newest_toolkit(file)}})
+            .cells;
     for (const Target& column : first) {
       const Target* target = find_target(file, column.arch);
       cells.push_back(target != nullptr ? verdict_cell(*target) : "");
@@ -34,15 +43,21 @@ Table verdict_matrix(const Report& report) {
 Table contents_table(const Report& report) {
   Table table{"prll", {"file", "CUDA", "native code", "PTX"}};
   for (const File& file : report.files) {
-    table.rows.push_back({{report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path, newest_toolkit(file), arch_numbers(file.cubin_archs), arch_numbers(file.ptx_archs)}});
+    table.rows.push_back(
+        {{report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path, newest_toolkit(file),
+          arch_numbers(file.cubin_archs), arch_numbers(file.ptx_archs)}});
   }
   return table;
 }
 
 std::string scope_of(const Scan& scan) {
-  Strings sentences{fmt::format("Looked at {}{}.", counted(scan.files_seen, "file"), scan.files_excluded != 0 ? fmt::format(", and excluded {}", scan.files_excluded) : "")};
+  Strings sentences{
+      fmt::format("Looked at {}{}.", counted(scan.files_seen, "file"),
+                  scan.files_excluded != 0 ? fmt::format(", and excluded {}", scan.files_excluded) : "")};
   for (const ContainerImage& image : scan.images) {
-    sentences.push_back(fmt::format("{} is an image for {} with {}.", image.path, image.platform.value_or("an unknown platform"), counted(static_cast<std::uint64_t>(image.layers), "layer")));
+    sentences.push_back(fmt::format("{} is an image for {} with {}.", image.path,
+                                    image.platform.value_or("an unknown platform"),
+                                    counted(static_cast<std::uint64_t>(image.layers), "layer")));
   }
   if (scan.local_gpus) {
     sentences.emplace_back("The architectures are those of this machine's GPUs.");
@@ -51,7 +66,8 @@ std::string scope_of(const Scan& scan) {
     sentences.push_back(fmt::format("The driver is taken to support CUDA {}.", scan.driver->str()));
   }
   if (scan.calibration) {
-    sentences.push_back(fmt::format("Estimates use the calibrated rate of {} per MB.", format_duration(*scan.calibration)));
+    sentences.push_back(
+        fmt::format("Estimates use the calibrated rate of {} per MB.", format_duration(*scan.calibration)));
   }
   return join(sentences, " ");
 }
@@ -65,7 +81,9 @@ void add_file_sections(const Report& report, Document& document) {
   const bool judged = !report.files.empty() && !report.files.front().targets.empty();
   if (judged && !report.warm && !report.run) {
     add_table(section, verdict_matrix(report), leading_files);
-    if (first_where(report.files.front().targets, [](const Target& target) { return target.jit && target.jit->basis == Basis::estimated; }) != nullptr) {
+    if (first_where(report.files.front().targets, [](const Target& target) {
+          return target.jit && target.jit->basis == Basis::estimated;
+        }) != nullptr) {
       section.blocks.emplace_back(Paragraph{"A time with ~ is an estimate."});
     }
   } else if (!judged) {
@@ -101,26 +119,36 @@ void add_warm_sections(const Report& report, Document& document) {
     using State = WarmModule::State;
     const std::size_t missing = count_modules(part, State::missing) + count_modules(part, State::failed);
     const auto time_cell = [](Millis time) { return time > Millis{} ? format_duration(time) : ""; };
-    table.rows.push_back({{base_name(key.first), std::to_string(key.second), std::to_string(part.modules.size()), std::to_string(count_modules(part, State::cached)),
-                           std::to_string(count_modules(part, State::compiled)), std::to_string(missing), time_cell(compile_time(part)), time_cell(load_time(part))}});
+    table.rows.push_back(
+        {{base_name(key.first), std::to_string(key.second), std::to_string(part.modules.size()),
+          std::to_string(count_modules(part, State::cached)),
+          std::to_string(count_modules(part, State::compiled)), std::to_string(missing),
+          time_cell(compile_time(part)), time_cell(load_time(part))}});
   }
   Section section{"Modules"};
   add_table(section, table, 40);
   Strings notes;
   if (longest > Millis{}) {
-    notes.push_back(fmt::format("Up to {} compiled at once; the longest module took {}.", counted(static_cast<std::uint64_t>(warm.jobs), "process"), format_duration(longest)));
+    notes.push_back(fmt::format("Up to {} compiled at once; the longest module took {}.",
+                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
+                                format_duration(longest)));
   } else if (warm.mode == Warm::Mode::dry_run && warm.needed_bytes != 0) {
-    notes.push_back(fmt::format("Up to {} would compile at once, and add about {} to the cache.", counted(static_cast<std::uint64_t>(warm.jobs), "process"), format_bytes(warm.needed_bytes)));
+    notes.push_back(fmt::format("Up to {} would compile at once, and add about {} to the cache.",
+                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
+                                format_bytes(warm.needed_bytes)));
   }
   if (report.cache && report.cache->path) {
-    notes.push_back(fmt::format("The cache {} holds {} of at most {}.", *report.cache->path, format_bytes(warm.cache_bytes_after.value_or(0)), format_bytes(report.cache->max_bytes)));
+    notes.push_back(fmt::format("The cache {} holds {} of at most {}.", *report.cache->path,
+                                format_bytes(warm.cache_bytes_after.value_or(0)),
+                                format_bytes(report.cache->max_bytes)));
   }
   if (warm.shared && !warm.sharing_obstacle) {
     notes.emplace_back("Other users can read it.");
   }
   section.blocks.emplace_back(Paragraph{join(notes, " ")});
   if (!warm.settings.empty() && !warm.refused) {
-    section.blocks.insert(section.blocks.end(), {Paragraph{"A program finds this cache with:"}, Commands{warm.settings}});
+    section.blocks.insert(section.blocks.end(),
+                          {Paragraph{"A program finds this cache with:"}, Commands{warm.settings}});
   }
   document.sections.push_back(std::move(section));
 }

@@ -7,9 +7,12 @@ namespace gpuprobe {
 
 std::span<const OutputFormat> output_formats() {
   static constexpr auto formats = std::to_array<OutputFormat>({
-      {"json", "Save the whole report as JSON; with any of these, - prints it instead of the text", report_to_json},
-      {"markdown", "Write Markdown for a ticket or a CI summary", [](const Report& report) { return to_markdown(lay_out(report)); }},
-      {"html", "Write one self-contained web page", [](const Report& report) { return to_html(lay_out(report)); }},
+      {"json", "Save the whole report as JSON; with any of these, - prints it instead of the text",
+       report_to_json},
+      {"markdown", "Write Markdown for a ticket or a CI summary",
+       [](const Report& report) { return to_markdown(lay_out(report)); }},
+      {"html", "Write one self-contained web page",
+       [](const Report& report) { return to_html(lay_out(report)); }},
       {"junit", "Write JUnit XML for a CI system", to_junit},
       {"trace", "Write a Chrome trace that Perfetto opens", to_trace},
       {"csv", "Write the figures as CSV", to_csv},

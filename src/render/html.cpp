@@ -49,7 +49,9 @@ std::string table_cell(char column, const std::string& text) {
 }
 
 struct HtmlWriter {
-  std::string operator()(const Paragraph& paragraph) const { return fmt::format("<p>{}</p>\n", html_text(paragraph.text)); }
+  std::string operator()(const Paragraph& paragraph) const {
+    return fmt::format("<p>{}</p>\n", html_text(paragraph.text));
+  }
   std::string operator()(const Chart& chart) const { return chart_svg(chart); }
   std::string operator()(const Timeline& timeline) const { return timeline_svg(timeline); }
 
@@ -63,7 +65,8 @@ struct HtmlWriter {
 
   std::string operator()(const Table& table) const {
     const std::size_t columns = table.columns.size();
-    std::string html = fmt::format(R"(<div class="scroll"><table{}><tr>)", table.rows.front().bar ? R"( class="bars")" : "");
+    std::string html =
+        fmt::format(R"(<div class="scroll"><table{}><tr>)", table.rows.front().bar ? R"( class="bars")" : "");
     for (std::size_t at = 0; at < columns; ++at) {
       html += fmt::format(R"(<th class="{}">{}</th>)", table.columns[at], html_text(table.header.at(at)));
     }
@@ -77,7 +80,8 @@ struct HtmlWriter {
       }
       if (row.bar) {
         const double offset = std::clamp(row.bar->offset, 0.0, 1.0);
-        html += fmt::format(R"(<td class="bar"><div style="margin-left:{:.1f}%;width:{:.1f}%"></div></td>)", offset * 100, std::clamp(row.bar->length, 0.0, 1 - offset) * 100);
+        html += fmt::format(R"(<td class="bar"><div style="margin-left:{:.1f}%;width:{:.1f}%"></div></td>)",
+                            offset * 100, std::clamp(row.bar->length, 0.0, 1 - offset) * 100);
       }
     }
     return html + "</tr></table></div>\n";
@@ -86,7 +90,8 @@ struct HtmlWriter {
   std::string operator()(const FindingList& list) const {
     std::string html;
     for (const Finding& finding : list.findings) {
-      html += fmt::format(R"(<article class="{0}"><h3><span>{0}[{1}]</span> {2}</h3><ul>)", name_of(finding.severity), html_text(finding.code), html_text(finding.summary));
+      html += fmt::format(R"(<article class="{0}"><h3><span>{0}[{1}]</span> {2}</h3><ul>)",
+                          name_of(finding.severity), html_text(finding.code), html_text(finding.summary));
       html += finding.arch ? fmt::format("<li>File: {}</li>", html_text(finding.subject)) : "";
       for (const auto& evidence : finding.evidence) {
         html += fmt::format("<li>{}</li>", html_text(evidence));
@@ -111,11 +116,13 @@ std::string to_html(const Document& document) {
 <meta http-equiv="Content-Security-Policy" content="default-src 'none';style-src 'unsafe-inline';img-src data:">
 <link rel="icon" href="data:,"><title>{0}</title><style>{1}</style></head>
 <body><main><h1>{0}</h1><p class="verdict">{2}</p>
-)", html_text(document.title), page_style, html_text(document.verdict));
+)",
+                                 html_text(document.title), page_style, html_text(document.verdict));
   for (const Section& section : document.sections) {
     // Open, so that it prints.
     const bool folds = section.weight == Section::Weight::appendix;
-    html += folds ? fmt::format("<details open><summary>{}</summary>\n", html_text(section.title)) : fmt::format("<section><h2>{}</h2>\n", html_text(section.title));
+    html += folds ? fmt::format("<details open><summary>{}</summary>\n", html_text(section.title))
+                  : fmt::format("<section><h2>{}</h2>\n", html_text(section.title));
     for (const Block& block : section.blocks) {
       html += std::visit(HtmlWriter(), block);
     }

@@ -11,14 +11,17 @@ std::string spread_of(const Phase& phase) {
   return "±" + format_duration((*high - *low) / 2);
 }
 
-Strings later_cells(const Phase& phase) { return {phase.later.empty() ? "" : duration_or_blank(phase.median), spread_of(phase)}; }
+Strings later_cells(const Phase& phase) {
+  return {phase.later.empty() ? "" : duration_or_blank(phase.median), spread_of(phase)};
+}
 
 Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
   const Millis whole = std::max(start + total_jit(report, gpu.arch), Millis(1e-9));
   Table table{"prrrr", {"", "first run", "share", "later", "spread"}};
   double offset = 0;
   const auto add = [&](const std::string& label, Millis time, const Strings& later) {
-    table.rows.push_back({{label, format_duration(time), format_percent(time / whole), later[0], later[1]}, Table::Bar{offset, time / whole}});
+    table.rows.push_back({{label, format_duration(time), format_percent(time / whole), later[0], later[1]},
+                          Table::Bar{offset, time / whole}});
     offset += time / whole;
   };
   for (const char* name : phase::cold_start_parts) {
@@ -31,7 +34,8 @@ Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
   Millis others{};
   for (const File& file : report.files) {
     if (const JitCost* cost = startup_jit(file, gpu.arch); cost != nullptr && ++files <= most_files) {
-      add(fmt::format("{} JIT{}", base_name(file.path), cost->basis == Basis::estimated ? " (est.)" : ""), cost->time, {"", ""});
+      add(fmt::format("{} JIT{}", base_name(file.path), cost->basis == Basis::estimated ? " (est.)" : ""),
+          cost->time, {"", ""});
     } else if (cost != nullptr) {
       others += cost->time;
     }
@@ -45,11 +49,15 @@ Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
 Table other_phases(const Gpu& gpu, bool whole_start) {
   Table table{"lrrr", {"", "first run", "later", "spread"}};
   for (const PhaseInfo& known : all_phases()) {
-    const bool part = known.name == phase::cold_start || std::find(phase::cold_start_parts.begin(), phase::cold_start_parts.end(), known.name) != phase::cold_start_parts.end();
+    const bool part = known.name == phase::cold_start ||
+                      std::find(phase::cold_start_parts.begin(), phase::cold_start_parts.end(), known.name) !=
+                          phase::cold_start_parts.end();
     if (const Phase* timed = find_phase(gpu, known.name); timed != nullptr && !(part && whole_start)) {
       const Strings later = later_cells(*timed);
-      table.rows.push_back(timed->skipped ? Table::Row{.cells = {std::string(known.label)}, .note = "skipped: " + *timed->skipped}
-                                          : Table::Row{{std::string(known.label), duration_or_blank(timed->first), later[0], later[1]}});
+      table.rows.push_back(
+          timed->skipped
+              ? Table::Row{.cells = {std::string(known.label)}, .note = "skipped: " + *timed->skipped}
+              : Table::Row{{std::string(known.label), duration_or_blank(timed->first), later[0], later[1]}});
     }
   }
   return table;
@@ -58,10 +66,12 @@ Table other_phases(const Gpu& gpu, bool whole_start) {
 Table allocation_table(const Gpu& gpu) {
   Table table{"lrrrrr", {"steady allocation", "size", "median", "p99", "free", "p99"}};
   std::vector<Allocation> sorted = gpu.allocations;
-  std::stable_sort(sorted.begin(), sorted.end(), [](const Allocation& a, const Allocation& b) { return a.kind < b.kind; });
+  std::stable_sort(sorted.begin(), sorted.end(),
+                   [](const Allocation& a, const Allocation& b) { return a.kind < b.kind; });
   for (const Allocation& one : sorted) {
-    table.rows.push_back({{replace_all(one.kind, "_held", ", another held"), format_bytes(one.size_bytes), format_duration(one.allocate.median),
-                           format_duration(one.allocate.p99), format_duration(one.free.median), format_duration(one.free.p99)}});
+    table.rows.push_back({{replace_all(one.kind, "_held", ", another held"), format_bytes(one.size_bytes),
+                           format_duration(one.allocate.median), format_duration(one.allocate.p99),
+                           format_duration(one.free.median), format_duration(one.free.p99)}});
   }
   return table;
 }
@@ -79,7 +89,9 @@ Section gpu_section(const Report& report, const Gpu& gpu) {
   add_table(section, allocation_table(gpu));
   Strings notes;
   if (gpu.context_memory_bytes) {
-    notes.push_back(fmt::format("A context takes {}{} of GPU memory.", gpu.context_memory_basis == Basis::estimated ? "an estimated " : "", format_bytes(*gpu.context_memory_bytes)));
+    notes.push_back(fmt::format("A context takes {}{} of GPU memory.",
+                                gpu.context_memory_basis == Basis::estimated ? "an estimated " : "",
+                                format_bytes(*gpu.context_memory_bytes)));
   }
   if (report.runtime && report.runtime->version && start) {
     notes.push_back(fmt::format("cudaMalloc is that of CUDA {}.", report.runtime->version->str()));
@@ -93,8 +105,11 @@ Section gpu_section(const Report& report, const Gpu& gpu) {
 Table overview(const Report& report) {
   Table table{"llrrrr", {"GPU", "model", "cold start", "later", "context", "memory"}};
   for (const Gpu& gpu : report.gpus) {
-    table.rows.push_back({{std::to_string(gpu.index), gpu.name, duration_or_blank(first_run(gpu, phase::cold_start)), duration_or_blank(typical_run(gpu, phase::cold_start)),
-                           duration_or_blank(typical_run(gpu, phase::context_create)), gpu.context_memory_bytes ? format_bytes(*gpu.context_memory_bytes) : ""}});
+    table.rows.push_back(
+        {{std::to_string(gpu.index), gpu.name, duration_or_blank(first_run(gpu, phase::cold_start)),
+          duration_or_blank(typical_run(gpu, phase::cold_start)),
+          duration_or_blank(typical_run(gpu, phase::context_create)),
+          gpu.context_memory_bytes ? format_bytes(*gpu.context_memory_bytes) : ""}});
   }
   return table;
 }
@@ -106,10 +121,14 @@ Table::Row trial_row(const Trial& trial) {
   const Comparison& time = *trial.time;
   const std::string effect = time.change == Change::inconclusive
                                  ? "no effect"
-                                 : fmt::format("{} {}{}", time.change == Change::faster ? "saves" : "costs", trial.basis == Basis::estimated ? "est. " : "", format_duration(std::chrono::abs(time.before - time.after)));
+                                 : fmt::format("{} {}{}", time.change == Change::faster ? "saves" : "costs",
+                                               trial.basis == Basis::estimated ? "est. " : "",
+                                               format_duration(std::chrono::abs(time.before - time.after)));
   const std::int64_t saved = trial.memory_saved_bytes.value_or(0);
   return {{trial.label, format_duration(time.before), format_duration(time.after), effect,
-           saved == 0 ? "no effect" : fmt::format("{} {}", saved > 0 ? "saves" : "costs", format_bytes(static_cast<std::uint64_t>(std::abs(saved))))}};
+           saved == 0 ? "no effect"
+                      : fmt::format("{} {}", saved > 0 ? "saves" : "costs",
+                                    format_bytes(static_cast<std::uint64_t>(std::abs(saved))))}};
 }
 
 }  // namespace
@@ -134,13 +153,15 @@ void add_what_if_sections(const Report& report, Document& document) {
     for (const Trial& trial : what_if.trials) {
       table.rows.push_back(trial_row(trial));
       if (trial.name == "one_queue" && trial.stream_slowdown) {
-        notes.push_back(fmt::format("With one work queue, work on 8 streams takes {:.1f} times as long.", *trial.stream_slowdown));
+        notes.push_back(fmt::format("With one work queue, work on 8 streams takes {:.1f} times as long.",
+                                    *trial.stream_slowdown));
       }
     }
     if (what_if.combined) {
       table.rows.push_back(trial_row(*what_if.combined));
     }
-    notes.emplace_back(what_if.combined ? "These lines were measured together, as the last row:" : "No remedy helps on this machine.");
+    notes.emplace_back(what_if.combined ? "These lines were measured together, as the last row:"
+                                        : "No remedy helps on this machine.");
     section.blocks = {table, Paragraph{join(notes, " ")}};
     if (what_if.combined) {
       section.blocks.emplace_back(Commands{what_if.combined->commands});

@@ -28,30 +28,42 @@ std::string finding_details(const Finding& finding) {
 std::string to_junit(const Report& report) {
   std::string cases;
   std::map<std::string_view, int> counts;
-  const auto add_case = [&](std::string_view group, const std::string& name, std::string_view outcome, const std::string& message, const std::string& details) {
+  const auto add_case = [&](std::string_view group, const std::string& name, std::string_view outcome,
+                            const std::string& message, const std::string& details) {
     ++counts["tests"];
     ++counts[outcome];
-    const std::string attributes = outcome == "system-out" ? "" : fmt::format(R"( message="{}")", xml_text(message));
-    cases += fmt::format("    <testcase classname=\"gpuprobe.{0}\" name=\"{1}\">\n      <{2}{3}>{4}</{2}>\n    </testcase>\n", xml_text(group), xml_text(name), outcome, attributes, details);
+    const std::string attributes =
+        outcome == "system-out" ? "" : fmt::format(R"( message="{}")", xml_text(message));
+    cases += fmt::format(
+        "    <testcase classname=\"gpuprobe.{0}\" name=\"{1}\">\n      <{2}{3}>{4}</{2}>\n    </testcase>\n",
+        xml_text(group), xml_text(name), outcome, attributes, details);
   };
   std::set<std::pair<std::string_view, std::optional<Arch>>> mentioned;
   for (const Finding& finding : report.findings) {
-    const char* outcome = finding.waived ? "skipped" : (fails_gate(finding, report.gate) ? "failure" : "system-out");
-    add_case(finding.code, finding.subject + (finding.arch ? " on " + finding.arch->str() : ""), outcome, finding.summary, finding_details(finding));
+    const char* outcome =
+        finding.waived ? "skipped" : (fails_gate(finding, report.gate) ? "failure" : "system-out");
+    add_case(finding.code, finding.subject + (finding.arch ? " on " + finding.arch->str() : ""), outcome,
+             finding.summary, finding_details(finding));
     mentioned.emplace(finding.subject, finding.arch);
   }
   for (const File& file : report.files) {
     for (const Target& target : file.targets) {
       if (!mentioned.contains({file.path, target.arch})) {
-        add_case("files", file.path + " on " + target.arch.str(), "system-out", "", std::string(name_of(target.verdict)));
+        add_case("files", file.path + " on " + target.arch.str(), "system-out", "",
+                 std::string(name_of(target.verdict)));
       }
     }
   }
   // A run that ended badly must not look green, whatever the gate let through.
-  add_case("result", report.command, report.gate.exit_status != 0 && counts["failure"] == 0 ? "error" : "system-out", report.summary, xml_text(report.summary));
-  return fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-                     "  <testsuite name=\"gpuprobe {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{:.3f}\">\n{}  </testsuite>\n</testsuites>\n",
-                     xml_text(report.command), counts["tests"], counts["failure"], counts["error"], counts["skipped"], Seconds(report.duration).count(), cases);
+  add_case("result", report.command,
+           report.gate.exit_status != 0 && counts["failure"] == 0 ? "error" : "system-out", report.summary,
+           xml_text(report.summary));
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+      "  <testsuite name=\"gpuprobe {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" "
+      "time=\"{:.3f}\">\n{}  </testsuite>\n</testsuites>\n",
+      xml_text(report.command), counts["tests"], counts["failure"], counts["error"], counts["skipped"],
+      Seconds(report.duration).count(), cases);
 }
 
 }  // namespace gpuprobe

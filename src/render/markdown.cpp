@@ -13,7 +13,8 @@ std::string escape_markdown(std::string_view raw) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     const std::string_view rest = std::string_view(text).substr(at);
-    const bool opens_block = at == text.find_first_not_of(" 0123456789") && contains("-+=.)", rest.substr(0, 1)) && (at == 0 || rest.substr(1, 1) == " ");
+    const bool opens_block = at == text.find_first_not_of(" 0123456789") &&
+                             contains("-+=.)", rest.substr(0, 1)) && (at == 0 || rest.substr(1, 1) == " ");
     if (letter == '<' || letter == '>' || letter == '&') {
       escaped += escape_markup(rest.substr(0, 1));
     } else if (opens_block || contains("\\`*_[]|~$!#", rest.substr(0, 1))) {
@@ -32,7 +33,10 @@ std::string escape_markdown(std::string_view raw) {
 /// gpuprobe's own remedies mark commands with backticks.
 std::string with_code_spans(std::string_view text) {
   std::string result;
-  for (std::size_t open = text.find('`'), close = 0; open != std::string_view::npos && (close = text.find('`', open + 1)) > open + 1 && close != std::string_view::npos; open = text.find('`')) {
+  for (std::size_t open = text.find('`'), close = 0;
+       open != std::string_view::npos && (close = text.find('`', open + 1)) > open + 1 &&
+       close != std::string_view::npos;
+       open = text.find('`')) {
     result += escape_markdown(text.substr(0, open)) + printable(text.substr(open, close - open + 1));
     text.remove_prefix(close + 1);
     if (text.starts_with('`')) {
@@ -51,7 +55,9 @@ std::string fenced(const std::string& lines, std::string_view language) {
 }
 
 struct MarkdownWriter {
-  std::string operator()(const Paragraph& paragraph) const { return escape_markdown(trim(paragraph.text)) + "\n\n"; }
+  std::string operator()(const Paragraph& paragraph) const {
+    return escape_markdown(trim(paragraph.text)) + "\n\n";
+  }
   std::string operator()(const Chart& chart) const { return fenced(chart_text(chart), "text"); }
   std::string operator()(const Timeline& /*timeline*/) const { return ""; }
 
@@ -89,14 +95,16 @@ struct MarkdownWriter {
   std::string operator()(const FindingList& list) const {
     std::string text;
     for (const Finding& finding : list.findings) {
-      text += fmt::format("**{}: {}** {}\n\n", name_of(finding.severity), escape_markdown(finding.code), escape_markdown(finding.summary));
+      text += fmt::format("**{}: {}** {}\n\n", name_of(finding.severity), escape_markdown(finding.code),
+                          escape_markdown(finding.summary));
       if (finding.arch) {
         text += fmt::format("- File: {}\n", escape_markdown(finding.subject));
       }
       for (const auto& evidence : finding.evidence) {
         text += fmt::format("- {}\n", escape_markdown(trim(evidence)));
       }
-      text += fmt::format("- **Fix:** {}\n\n{}", with_code_spans(finding.remedy), (*this)(Commands{finding.commands}));
+      text += fmt::format("- **Fix:** {}\n\n{}", with_code_spans(finding.remedy),
+                          (*this)(Commands{finding.commands}));
     }
     return text;
   }
@@ -105,13 +113,15 @@ struct MarkdownWriter {
 }  // namespace
 
 std::string to_markdown(const Document& document) {
-  std::string text = fmt::format("### {}\n\n**{}**\n\n", escape_markdown(document.title), escape_markdown(trim(document.verdict)));
+  std::string text = fmt::format("### {}\n\n**{}**\n\n", escape_markdown(document.title),
+                                 escape_markdown(trim(document.verdict)));
   for (const bool folded : {false, true}) {
     for (const Section& section : document.sections) {
       if ((section.weight != Section::Weight::main) != folded) {
         continue;
       }
-      text += folded ? fmt::format("<details><summary>{}</summary>\n\n", replace_all(escape_markup(printable(section.title)), "@", "@<!-- -->"))
+      text += folded ? fmt::format("<details><summary>{}</summary>\n\n",
+                                   replace_all(escape_markup(printable(section.title)), "@", "@<!-- -->"))
                      : fmt::format("#### {}\n\n", escape_markdown(section.title));
       for (const Block& block : section.blocks) {
         text += std::visit(MarkdownWriter(), block);

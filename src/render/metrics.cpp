@@ -41,41 +41,77 @@ double in_seconds(Millis time) { return Seconds(time).count(); }
 
 void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metrics) {
   metrics.set("fleet_reports", "Reports that were read.", {}, static_cast<double>(fleet.reports));
-  metrics.set("fleet_skipped_reports", "Reports that could not be read.", {}, static_cast<double>(report.unreadable.size()));
+  metrics.set("fleet_skipped_reports", "Reports that could not be read.", {},
+              static_cast<double>(report.unreadable.size()));
   for (const FleetGroup& group : fleet.groups) {
-    metrics.set("fleet_nodes", "Nodes with this GPU model.", {{"model", group.model}, {"command", group.command}}, static_cast<double>(group.nodes));
+    metrics.set("fleet_nodes", "Nodes with this GPU model.",
+                {{"model", group.model}, {"command", group.command}}, static_cast<double>(group.nodes));
     for (const PhaseSpread& one : group.phases) {
-      for (const auto& [statistic, time] : {std::pair{"min", one.min}, {"median", one.median}, {"p90", one.p90}, {"p99", one.p99}, {"max", one.max}}) {
-        metrics.set("fleet_phase_seconds", "A phase's distribution over GPUs.", {{"model", group.model}, {"command", group.command}, {"phase", one.phase}, {"statistic", statistic}}, in_seconds(time));
+      for (const auto& [statistic, time] : {std::pair{"min", one.min},
+                                            {"median", one.median},
+                                            {"p90", one.p90},
+                                            {"p99", one.p99},
+                                            {"max", one.max}}) {
+        metrics.set("fleet_phase_seconds", "A phase's distribution over GPUs.",
+                    {{"model", group.model},
+                     {"command", group.command},
+                     {"phase", one.phase},
+                     {"statistic", statistic}},
+                    in_seconds(time));
       }
     }
     for (const Outlier& one : group.outliers) {
-      metrics.set("fleet_outlier_seconds", "The slow phase of an outlier.", {{"model", group.model}, {"command", group.command}, {"node", one.node}, {"gpu", std::to_string(one.gpu)}, {"phase", one.phase}}, in_seconds(one.time));
+      metrics.set("fleet_outlier_seconds", "The slow phase of an outlier.",
+                  {{"model", group.model},
+                   {"command", group.command},
+                   {"node", one.node},
+                   {"gpu", std::to_string(one.gpu)},
+                   {"phase", one.phase}},
+                  in_seconds(one.time));
     }
   }
   for (const FindingCount& count : fleet.findings) {
-    metrics.set("fleet_finding_nodes", "Nodes that have a finding.", {{"code", count.code}, {"severity", std::string(name_of(count.severity))}}, static_cast<double>(count.nodes));
+    metrics.set("fleet_finding_nodes", "Nodes that have a finding.",
+                {{"code", count.code}, {"severity", std::string(name_of(count.severity))}},
+                static_cast<double>(count.nodes));
   }
 }
 
 Metrics metrics_of(const Report& report) {
   Metrics metrics;
-  metrics.set("exit_status", "The status that gpuprobe ended with.", {{"command", report.command}}, report.gate.exit_status);
+  metrics.set("exit_status", "The status that gpuprobe ended with.", {{"command", report.command}},
+              report.gate.exit_status);
   for (const Finding& finding : report.findings) {
-    metrics.set("finding", "1 for each finding.", {{"code", finding.code}, {"severity", std::string(name_of(finding.severity))}, {"subject", finding.subject}}, 1);
+    metrics.set("finding", "1 for each finding.",
+                {{"code", finding.code},
+                 {"severity", std::string(name_of(finding.severity))},
+                 {"subject", finding.subject}},
+                1);
   }
   for (const Timing& timing : timings_of(report)) {
     const Gpu* gpu = find_gpu(report, timing.gpu.value_or(-1));
-    metrics.set("phase_seconds", "The median time of a phase.", {{"model", gpu != nullptr ? gpu->name : ""}, {"gpu", gpu != nullptr ? std::to_string(gpu->index) : ""}, {"phase", timing.phase}}, in_seconds(median(timing.samples)));
+    metrics.set("phase_seconds", "The median time of a phase.",
+                {{"model", gpu != nullptr ? gpu->name : ""},
+                 {"gpu", gpu != nullptr ? std::to_string(gpu->index) : ""},
+                 {"phase", timing.phase}},
+                in_seconds(median(timing.samples)));
   }
   for (const File& file : report.files) {
     for (const Target& target : file.targets) {
-      metrics.set("jit_ptx_bytes", "PTX that the driver compiles for a file.", {{"subject", file.path}, {"arch", target.arch.str()}, {"verdict", std::string(name_of(target.verdict))}}, static_cast<double>(target.jit_ptx_bytes));
+      metrics.set("jit_ptx_bytes", "PTX that the driver compiles for a file.",
+                  {{"subject", file.path},
+                   {"arch", target.arch.str()},
+                   {"verdict", std::string(name_of(target.verdict))}},
+                  static_cast<double>(target.jit_ptx_bytes));
     }
   }
   for (const TimeChange& change : report.diff ? report.diff->times : std::vector<TimeChange>()) {
-    for (const auto& [statistic, time] : {std::pair{"before", change.time.before}, {"after", change.time.after}, {"noise", change.time.noise}}) {
-      metrics.set("diff_seconds", "A phase before and after.", {{"subject", change.subject}, {"phase", change.phase}, {"statistic", statistic}}, in_seconds(time));
+    for (const auto& [statistic, time] : {std::pair{"before", change.time.before},
+                                          {"after", change.time.after},
+                                          {"noise", change.time.noise}}) {
+      metrics.set("diff_seconds", "A phase before and after.",
+                  {{"subject", change.subject}, {"phase", change.phase}, {"statistic", statistic}},
+                  in_seconds(time));
     }
   }
   if (report.fleet) {
@@ -89,13 +125,16 @@ std::string csv_field(std::string text) {
   if (const std::string_view start = trim(text).substr(0, 1); !start.empty() && contains("=+-@", start)) {
     text.insert(0, "'");
   }
-  return text.find_first_of(",;\" ") == std::string::npos ? text : fmt::format("\"{}\"", replace_all(text, "\"", "\"\""));
+  return text.find_first_of(",;\" ") == std::string::npos
+             ? text
+             : fmt::format("\"{}\"", replace_all(text, "\"", "\"\""));
 }
 
 }  // namespace
 
 std::string to_csv(const Report& report) {
-  const Strings columns{"command", "model", "node", "gpu", "phase", "statistic", "code", "severity", "subject", "arch", "verdict"};
+  const Strings columns{"command", "model",    "node",    "gpu",  "phase",  "statistic",
+                        "code",    "severity", "subject", "arch", "verdict"};
   std::string csv = fmt::format("metric,value,{}\r\n", join(columns, ","));
   const Metrics metrics = metrics_of(report);
   for (const auto& [name, family] : metrics.families()) {
@@ -118,9 +157,11 @@ std::string to_prometheus(const Report& report) {
     for (const auto& [labels, value] : family.series) {
       Strings pairs;
       for (const auto& [key, label] : labels) {
-        pairs.push_back(fmt::format("{}=\"{}\"", key, replace_all(replace_all(label, "\\", "\\\\"), "\"", "\\\"")));
+        pairs.push_back(
+            fmt::format("{}=\"{}\"", key, replace_all(replace_all(label, "\\", "\\\\"), "\"", "\\\"")));
       }
-      text += fmt::format("gpuprobe_{}{} {:.12g}\n", name, pairs.empty() ? "" : "{" + join(pairs, ",") + "}", value);
+      text += fmt::format("gpuprobe_{}{} {:.12g}\n", name, pairs.empty() ? "" : "{" + join(pairs, ",") + "}",
+                          value);
     }
   }
   return text;

@@ -8,7 +8,9 @@ Table share_table(const Start& start) {
   Table table{"lrrr", {"", "start-up", "share", "whole run"}};
   double offset = 0;
   for (const Share& share : start.shares) {
-    table.rows.push_back({{phase_label(share.phase), format_duration(share.startup), format_percent(share.startup / whole), format_duration(share.total)}, Table::Bar{offset, share.startup / whole}});
+    table.rows.push_back({{phase_label(share.phase), format_duration(share.startup),
+                           format_percent(share.startup / whole), format_duration(share.total)},
+                          Table::Bar{offset, share.startup / whole}});
     offset += share.startup / whole;
   }
   table.rows.push_back({{"all", format_duration(start.startup()), "", format_duration(start.wall)}});
@@ -19,11 +21,14 @@ std::string start_notes(const Start& start) {
   Strings notes;
   const Launches& launches = start.launches;
   if (launches.first_median) {
-    notes.push_back(fmt::format("{} of {}. A kernel's first launch call takes {}{} (medians).", counted(launches.count, "launch"), counted(launches.kernels, "kernel"),
-                                format_duration(*launches.first_median), launches.steady_median ? " and a later one " + format_duration(*launches.steady_median) : ""));
+    notes.push_back(fmt::format(
+        "{} of {}. A kernel's first launch call takes {}{} (medians).", counted(launches.count, "launch"),
+        counted(launches.kernels, "kernel"), format_duration(*launches.first_median),
+        launches.steady_median ? " and a later one " + format_duration(*launches.steady_median) : ""));
   }
   if (start.cache_hits + start.cache_stores != 0) {
-    notes.push_back(fmt::format("The JIT cache had {} and {}.", counted(start.cache_hits, "hit"), counted(start.cache_stores, "store")));
+    notes.push_back(fmt::format("The JIT cache had {} and {}.", counted(start.cache_hits, "hit"),
+                                counted(start.cache_stores, "store")));
   }
   return join(notes, " ");
 }
@@ -31,8 +36,10 @@ std::string start_notes(const Start& start) {
 Table context_table(const Start& start) {
   Table table{"rrrrlp", {"process", "GPU", "time", "memory (est.)", "work", "made by"}};
   for (const Context& context : start.contexts) {
-    table.rows.push_back({{std::to_string(context.pid), std::to_string(context.gpu), format_duration(context.duration), context.memory_bytes ? format_bytes(*context.memory_bytes) : "",
-                           context.used ? "yes" : "none", base_name(context.creator.value_or("unknown"))}});
+    table.rows.push_back(
+        {{std::to_string(context.pid), std::to_string(context.gpu), format_duration(context.duration),
+          context.memory_bytes ? format_bytes(*context.memory_bytes) : "", context.used ? "yes" : "none",
+          base_name(context.creator.value_or("unknown"))}});
   }
   return table;
 }
@@ -41,16 +48,19 @@ Table compilation_table(const Start& start) {
   Table table{"lprrp", {"compiler", "source", "count", "time", "inside"}};
   for (const Compilation& one : start.compilations) {
     const bool jit = one.kind == Compilation::Kind::ptx_jit;
-    table.rows.push_back({{jit ? "driver JIT" : one.source.value_or(""), jit ? base_name(one.source.value_or("unknown")) : "", one.count != 0 ? std::to_string(one.count) : "",
-                           format_duration(one.time), one.call.value_or("")}});
+    table.rows.push_back(
+        {{jit ? "driver JIT" : one.source.value_or(""), jit ? base_name(one.source.value_or("unknown")) : "",
+          one.count != 0 ? std::to_string(one.count) : "", format_duration(one.time),
+          one.call.value_or("")}});
   }
   return table;
 }
 
 Table object_table(const Start& start) {
-  Table table{"prr", {"object", "CPU time", "waiting"}};
+  Table table{"prrr", {"object", "wall clock", "CPU time", "waiting"}};
   for (const HostObject& object : start.host_objects) {
-    table.rows.push_back({{base_name(object.path), format_duration(object.cpu), format_duration(object.waiting)}});
+    table.rows.push_back({{base_name(object.path), format_duration(object.wall), format_duration(object.cpu),
+                           format_duration(object.waiting)}});
   }
   return table;
 }
@@ -58,8 +68,10 @@ Table object_table(const Start& start) {
 Table repeat_table(const Run& run) {
   Table table{"rrrrrr", {"start", "start-up", "PTX JIT", "compilation", "cache hits", "whole run"}};
   for (const Start& start : run.starts) {
-    table.rows.push_back({{std::to_string(table.rows.size() + 1), format_duration(start.startup()), format_duration(share_of(start, phase::ptx_jit).total),
-                           format_duration(share_of(start, phase::runtime_compile).total), std::to_string(start.cache_hits), format_duration(start.wall)}});
+    table.rows.push_back({{std::to_string(table.rows.size() + 1), format_duration(start.startup()),
+                           format_duration(share_of(start, phase::ptx_jit).total),
+                           format_duration(share_of(start, phase::runtime_compile).total),
+                           std::to_string(start.cache_hits), format_duration(start.wall)}});
   }
   return table;
 }
@@ -71,14 +83,16 @@ void add_run_sections(const Report& report, Document& document) {
     return;
   }
   const Start& start = report.run->starts.front();
-  Section time{start.first_kernel ? "From exec to the first kernel" : "From exec to the end", {share_table(start), Timeline{start.spans, start.wall, start.first_kernel}}};
+  Section time{start.first_kernel ? "From exec to the first kernel" : "From exec to the end",
+               {share_table(start), Timeline{start.spans, start.wall, start.first_kernel}}};
   if (const std::string notes = start_notes(start); !notes.empty()) {
     time.blocks.emplace_back(Paragraph{notes});
   }
   document.sections.push_back(std::move(time));
   add_table(document.sections.emplace_back(Section{"Compilation"}), compilation_table(start), 10);
   add_table(document.sections.emplace_back(Section{"Contexts"}), context_table(start), 64);
-  add_table(document.sections.emplace_back(Section{"Host time during start-up (sampled)"}), object_table(start), 6);
+  add_table(document.sections.emplace_back(Section{"Host time during start-up (sampled)"}),
+            object_table(start), 6);
   if (report.run->starts.size() > 1) {
     add_table(document.sections.emplace_back(Section{"Each start"}), repeat_table(*report.run), 20);
   }

@@ -12,7 +12,9 @@ class TextWriter {
 
   /// Styles each line apart, so that a pager can cut anywhere.
   [[nodiscard]] std::string bold(const std::string& lines) const {
-    return colour_ ? "\x1b[1m" + replace_all(lines.substr(0, lines.size() - 1), "\n", "\x1b[0m\n\x1b[1m") + "\x1b[0m\n" : lines;
+    return colour_ ? "\x1b[1m" + replace_all(lines.substr(0, lines.size() - 1), "\n", "\x1b[0m\n\x1b[1m") +
+                         "\x1b[0m\n"
+                   : lines;
   }
 
   std::string operator()(const Paragraph& paragraph) const { return wrap_text(paragraph.text, "  "); }
@@ -28,7 +30,9 @@ class TextWriter {
       std::string text = wrap_text(finding.summary, tag + "  ", 2);
       if (colour_) {
         constexpr std::array colours{"36", "33", "31"};
-        text.replace(0, tag.size(), fmt::format("\x1b[1;{}m{}\x1b[0m", colours.at(static_cast<std::size_t>(finding.severity)), tag));
+        text.replace(
+            0, tag.size(),
+            fmt::format("\x1b[1;{}m{}\x1b[0m", colours.at(static_cast<std::size_t>(finding.severity)), tag));
       }
       if (finding.arch && contains(finding.subject, "/")) {
         text += wrap_text(finding.subject, "  File: ");
@@ -68,7 +72,8 @@ std::string to_text(const Document& document, bool colour) {
     }
     for (const Block& block : section.blocks) {
       const std::string lines = std::visit(writer, block);
-      const bool after_heading = &block == &section.blocks.front() && !std::holds_alternative<FindingList>(block);
+      const bool after_heading =
+          &block == &section.blocks.front() && !std::holds_alternative<FindingList>(block);
       text += (lines.empty() || after_heading ? "" : "\n") + lines;
     }
   }

@@ -8,17 +8,26 @@ namespace {
 
 class TraceWriter {
  public:
-  void name_process(int pid, const std::string& name) { add({{"name", "process_name"}, {"ph", "M"}, {"pid", pid}, {"args", {{"name", printable(name)}}}}); }
+  void name_process(int pid, const std::string& name) {
+    add({{"name", "process_name"}, {"ph", "M"}, {"pid", pid}, {"args", {{"name", printable(name)}}}});
+  }
 
   void add_span(const Span& span, Millis origin = {}) {
     // Whole nanoseconds, so that rounding cannot make one slice stick out of the one around it.
     const auto microseconds = [](Millis time) { return std::round(time.count() * 1e6) / 1e3; };
     const double start = microseconds(origin + span.start);
-    add({{"name", printable(span.name.empty() ? phase_label(span.phase) : span.name)}, {"cat", printable(span.phase)}, {"ph", "X"}, {"pid", span.pid}, {"tid", span.tid},
-         {"ts", start}, {"dur", std::max(microseconds(origin + span.start + span.duration) - start - 0.002, 0.0)}});
+    add({{"name", printable(span.name.empty() ? phase_label(span.phase) : span.name)},
+         {"cat", printable(span.phase)},
+         {"ph", "X"},
+         {"pid", span.pid},
+         {"tid", span.tid},
+         {"ts", start},
+         {"dur", std::max(microseconds(origin + span.start + span.duration) - start - 0.002, 0.0)}});
   }
 
-  [[nodiscard]] std::string finish() const { return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n" + join(events_, ",\n") + "\n]}\n"; }
+  [[nodiscard]] std::string finish() const {
+    return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n" + join(events_, ",\n") + "\n]}\n";
+  }
 
  private:
   void add(const OrderedJson& event) { events_.push_back(event.dump()); }
@@ -32,7 +41,9 @@ void add_run_trace(const Run& run, TraceWriter& trace) {
     for (const TracedProcess& process : start.processes) {
       trace.name_process(process.pid, base_name(process.program));
     }
-    trace.add_span({"start", start.first_kernel ? "up to the first kernel" : "the command", 0, 1, {}, start.startup()}, origin);
+    trace.add_span(
+        {"start", start.first_kernel ? "up to the first kernel" : "the command", 0, 1, {}, start.startup()},
+        origin);
     for (const Span& span : start.spans) {
       trace.add_span(span, origin);
     }
@@ -43,7 +54,9 @@ void add_run_trace(const Run& run, TraceWriter& trace) {
 /// The first run's phases, laid end to end.
 void add_waterfall_trace(const Report& report, const Gpu& gpu, int pid, TraceWriter& trace) {
   Millis reached{};
-  const auto add = [&](const char* phase, const std::string& name, Millis time) { trace.add_span({phase, name, pid, pid, std::exchange(reached, reached + time), time}); };
+  const auto add = [&](const char* phase, const std::string& name, Millis time) {
+    trace.add_span({phase, name, pid, pid, std::exchange(reached, reached + time), time});
+  };
   trace.name_process(pid, gpu_label(gpu.index));
   for (const char* part : phase::cold_start_parts) {
     if (const auto time = first_run(gpu, part)) {
@@ -52,7 +65,8 @@ void add_waterfall_trace(const Report& report, const Gpu& gpu, int pid, TraceWri
   }
   for (const File& file : report.files) {
     if (const JitCost* cost = startup_jit(file, gpu.arch)) {
-      add(phase::file_jit, fmt::format("{} JIT ({})", base_name(file.path), name_of(cost->basis)), cost->time);
+      add(phase::file_jit, fmt::format("{} JIT ({})", base_name(file.path), name_of(cost->basis)),
+          cost->time);
     }
   }
 }

@@ -12,9 +12,10 @@ void append_pretty(std::string& out, const OrderedJson& json, std::size_t depth)
     out += json.dump(-1, ' ', true);  // ASCII survives shells and editors that guess an encoding
     return;
   }
-  const bool one_line = json.is_array() && std::all_of(json.begin(), json.end(), [](const OrderedJson& item) {
-                          return item.is_primitive() && (!item.is_string() || item.get_ref<const std::string&>().size() < 16);
-                        });
+  const bool one_line =
+      json.is_array() && std::all_of(json.begin(), json.end(), [](const OrderedJson& item) {
+        return item.is_primitive() && (!item.is_string() || item.get_ref<const std::string&>().size() < 16);
+      });
   out += json.is_array() ? '[' : '{';
   for (auto item = json.begin(); item != json.end(); ++item) {
     if (item != json.begin()) {

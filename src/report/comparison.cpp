@@ -9,8 +9,8 @@
 namespace gpuprobe {
 namespace {
 
-/// The squared standard error of a set's centre, with its outer fifths pulled in as in Yuen's test, so that one
-/// stall does not hide a real difference.
+/// The squared standard error of a set's centre, with its outer fifths pulled in as in Yuen's test, so that
+/// one stall does not hide a real difference.
 double squared_error(Samples samples) {
   std::sort(samples.begin(), samples.end());
   const std::size_t cut = samples.size() / 5;
@@ -40,7 +40,8 @@ Comparison compare_samples(const Samples& before, const Samples& after, double d
   Comparison result{.before = median(before), .after = median(after)};
   const Millis smaller = std::min(result.before, result.after);
   if (before.size() < 2 || after.size() < 2) {
-    // A lone sample shows no spread. A machine's first CUDA process alone can take twice as long as its second.
+    // A lone sample shows no spread. A machine's first CUDA process alone can take twice as long as its
+    // second.
     result.noise = 2 * smaller + Millis(250);
   } else {
     const auto freedom = [](const Samples& samples) { return samples.size() - 2 * (samples.size() / 5) - 1; };

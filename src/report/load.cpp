@@ -17,13 +17,15 @@ constexpr std::size_t longest_prefix = 256;
 /// A time stamp differs from line to line in its digits only.
 bool same_shape(std::string_view first, std::string_view second) {
   const auto is_digit = [](char letter) { return std::isdigit(static_cast<unsigned char>(letter)) != 0; };
-  return std::equal(first.begin(), first.end(), second.begin(), second.end(), [&](char a, char b) { return a == b || (is_digit(a) && is_digit(b)); });
+  return std::equal(first.begin(), first.end(), second.begin(), second.end(),
+                    [&](char a, char b) { return a == b || (is_digit(a) && is_digit(b)); });
 }
 
 /// Quoted replies, `srun --label` and CI logs put the same before every line as before the opening brace.
 std::string without_prefix(std::string_view text, std::string_view prefix) {
   std::string plain;
-  for (std::size_t end = text.find('\n'); end != std::string_view::npos && !trim(prefix).empty(); end = text.find('\n')) {
+  for (std::size_t end = text.find('\n'); end != std::string_view::npos && !trim(prefix).empty();
+       end = text.find('\n')) {
     plain += text.substr(0, end + 1);
     text.remove_prefix(end + 1);
     text.remove_prefix(same_shape(text.substr(0, prefix.size()), prefix) ? prefix.size() : 0);
@@ -37,7 +39,8 @@ bool ReportStream::fill() {
   const std::size_t before = buffer_.size();
   const bool more = text_.append_to(buffer_);
   if ((since_report_ += buffer_.size() - before) > largest_report) {
-    throw Error("refused: it has more than {} of text without the end of a report", format_bytes(largest_report));
+    throw Error("refused: it has more than {} of text without the end of a report",
+                format_bytes(largest_report));
   }
   return more;
 }
@@ -55,7 +58,8 @@ bool ReportStream::find_opening() {
       --at_;  // look at the same place again
     } else if (brace == std::string::npos) {
       return false;
-    } else if (const std::size_t next = buffer_.find_first_not_of(" \t", brace + 1); next == std::string::npos || contains("\"\r\n", buffer_.substr(next, 1))) {
+    } else if (const std::size_t next = buffer_.find_first_not_of(" \t", brace + 1);
+               next == std::string::npos || contains("\"\r\n", buffer_.substr(next, 1))) {
       return true;
     }
   }
@@ -72,8 +76,10 @@ std::size_t ReportStream::find_end() {
       const std::size_t from = std::max(searched, fed - std::min(fed, version_key.size()));
       fed += span.feed(std::string_view(buffer_).substr(fed, 4 * KiB));
       const std::string_view seen = std::string_view(buffer_).substr(0, fed);
-      for (auto key = find_bytes(seen, version_key, from); key != std::string_view::npos; key = find_bytes(seen, version_key, key + 1)) {
-        if (const std::size_t brace = seen.find_last_not_of(blanks, key - 1); brace > at_ && seen[brace] == '{') {
+      for (auto key = find_bytes(seen, version_key, from); key != std::string_view::npos;
+           key = find_bytes(seen, version_key, key + 1)) {
+        if (const std::size_t brace = seen.find_last_not_of(blanks, key - 1);
+            brace > at_ && seen[brace] == '{') {
           return brace;
         }
       }
@@ -89,10 +95,12 @@ std::optional<std::string> ReportStream::next() {
   while (find_opening()) {
     const std::size_t end = find_end();
     const std::string_view candidate = std::string_view(buffer_).substr(at_, end - at_);
-    const std::string_view before = std::string_view(buffer_).substr(0, at_).substr(at_ - std::min(at_, longest_prefix));
+    const std::string_view before =
+        std::string_view(buffer_).substr(0, at_).substr(at_ - std::min(at_, longest_prefix));
     at_ = end;
     saw_json_ = true;
-    if (contains(candidate, version_key) || (contains(candidate, "\"arguments\"") && contains(candidate, "\"cache\""))) {
+    if (contains(candidate, version_key) ||
+        (contains(candidate, "\"arguments\"") && contains(candidate, "\"cache\""))) {
       since_report_ = buffer_.size() - end;
       return without_prefix(candidate, before.substr(before.rfind('\n') + 1));
     }
@@ -104,7 +112,8 @@ std::string ReportStream::absence() const {
   if (trim(buffer_).empty()) {
     return "it is empty";
   }
-  return saw_json_ ? "not a gpuprobe report: its JSON has no \"schema_version\"" : "not a gpuprobe report: it holds no JSON object; save a report with --json";
+  return saw_json_ ? "not a gpuprobe report: its JSON has no \"schema_version\""
+                   : "not a gpuprobe report: it holds no JSON object; save a report with --json";
 }
 
 Report parse_report(const std::string& text) {
@@ -116,7 +125,8 @@ Report parse_report(const std::string& text) {
     if (span.closed() || std::string_view(error.what()).starts_with("refused")) {
       throw;
     }
-    throw Error("it is cut off: the report ends after {} without its closing brace; get the whole file again", counted(text.size(), "byte"));
+    throw Error("it is cut off: the report ends after {} without its closing brace; get the whole file again",
+                counted(text.size(), "byte"));
   }
 }
 

@@ -56,7 +56,8 @@ void mark_skipped(Gpu& gpu, std::string_view phase, const std::string& reason) {
 }
 
 const Board* find_board(const Report& report, const Gpu& gpu) {
-  return report.driver ? first_where(report.driver->boards, [&](const Board& board) { return board.pci_bus_id == gpu.pci_bus_id; })
+  return report.driver ? first_where(report.driver->boards,
+                                     [&](const Board& board) { return board.pci_bus_id == gpu.pci_bus_id; })
                        : nullptr;
 }
 
@@ -64,16 +65,21 @@ const Target* find_target(const File& file, std::optional<Arch> arch) {
   return first_where(file.targets, [&](const Target& target) { return target.arch == arch; });
 }
 
-bool is_loaded_as_it_is(const File& file) { return file.named || file.format == "executable" || file.format == "shared_library"; }
+bool is_loaded_as_it_is(const File& file) {
+  return file.named || file.format == "executable" || file.format == "shared_library";
+}
 
 std::string lasting_name(const Report& report, const std::string& path) {
   for (const auto& target : report.inputs) {
-      if (path == target) {
-        return first_where(report.files, [&](const File& file) { return file.path == path; }) != nullptr ? base_name(path) : "the target";
-      }
-      if (path.starts_with(target) && (target.ends_with('/') || path[target.size()] == '/' || path[target.size()] == '!')) {
-        return path.substr(target.size() + (target.ends_with('/') ? 0 : 1));
-      }
+    if (path == target) {
+      return first_where(report.files, [&](const File& file) { return file.path == path; }) != nullptr
+                 ? base_name(path)
+                 : "the target";
+    }
+    if (path.starts_with(target) &&
+        (target.ends_with('/') || path[target.size()] == '/' || path[target.size()] == '!')) {
+      return path.substr(target.size() + (target.ends_with('/') ? 0 : 1));
+    }
   }
   return path;
 }
@@ -87,7 +93,8 @@ bool fails_gate(const Finding& finding, const Gate& gate) {
 
 const JitCost* startup_jit(const File& file, std::optional<Arch> arch) {
   const Target* target = find_target(file, arch);
-  return target != nullptr && target->jit && !target->on_demand && is_loaded_as_it_is(file) ? &*target->jit : nullptr;
+  return target != nullptr && target->jit && !target->on_demand && is_loaded_as_it_is(file) ? &*target->jit
+                                                                                            : nullptr;
 }
 
 Millis total_jit(const Report& report, std::optional<Arch> arch) {
@@ -147,10 +154,14 @@ std::string format_uuid(std::string_view bytes, bool mig) {
   return text;
 }
 
-std::string format_pci_address(int domain, int bus, int device) { return fmt::format("{:04x}:{:02x}:{:02x}.0", domain, bus, device); }
+std::string format_pci_address(int domain, int bus, int device) {
+  return fmt::format("{:04x}:{:02x}:{:02x}.0", domain, bus, device);
+}
 
 const Curve* find_curve(const std::vector<Curve>& curves, Method method, Direction direction) {
-  return first_where(curves, [&](const Curve& curve) { return curve.method == method && curve.direction == direction && !curve.points.empty(); });
+  return first_where(curves, [&](const Curve& curve) {
+    return curve.method == method && curve.direction == direction && !curve.points.empty();
+  });
 }
 
 Share share_of(const Start& start, std::string_view phase) {
@@ -164,7 +175,8 @@ Millis load_time(const Warm& warm) { return sum_over_modules(warm, &WarmModule::
 
 std::size_t count_modules(const Warm& warm, WarmModule::State state) {
   return static_cast<std::size_t>(
-      std::count_if(warm.modules.begin(), warm.modules.end(), [&](const WarmModule& module) { return module.state == state; }));
+      std::count_if(warm.modules.begin(), warm.modules.end(),
+                    [&](const WarmModule& module) { return module.state == state; }));
 }
 
 }  // namespace gpuprobe

@@ -48,10 +48,12 @@ std::string short_hash(std::string_view text) { return Sha256().add(text).finish
 
 /// Replaces each `name` whose neighbours, NUL at either end of the text, pass `stands_alone`.
 template <class Test>
-std::string replace_where(std::string_view text, std::string_view name, std::string_view mask, Test stands_alone) {
+std::string replace_where(std::string_view text, std::string_view name, std::string_view mask,
+                          Test stands_alone) {
   std::string result;
   std::size_t done = 0;
-  for (auto at = text.find(name); !name.empty() && at != std::string_view::npos; at = text.find(name, std::max(at + 1, done))) {
+  for (auto at = text.find(name); !name.empty() && at != std::string_view::npos;
+       at = text.find(name, std::max(at + 1, done))) {
     const std::size_t end = at + name.size();
     if (stands_alone(at == 0 ? '\0' : text[at - 1], end == text.size() ? '\0' : text[end])) {
       result.append(text.substr(done, at - done)).append(mask);
@@ -63,7 +65,8 @@ std::string replace_where(std::string_view text, std::string_view name, std::str
 
 /// Names that identify nobody, and that are also parts of ordinary paths and messages.
 bool is_stock_name(std::string_view name) {
-  constexpr std::array stock{"root", "nobody", "user", "nvidia", "cuda", "gpu", "gpuprobe", "app", "localhost"};
+  constexpr std::array stock{"root", "nobody",   "user", "nvidia",   "cuda",
+                             "gpu",  "gpuprobe", "app",  "localhost"};
   return std::find(stock.begin(), stock.end(), name) != stock.end();
 }
 
@@ -73,7 +76,8 @@ std::string mask_name(std::string_view text, std::string_view name, std::string_
   }
   return replace_where(text, name, mask, [&](char before, char after) {
     // A name of one or two letters is recognised only as a whole part of a path.
-    return name.size() > 2 ? !is_alphanumeric(before) && !is_alphanumeric(after) : before == '/' && (after == '/' || after == '\0');
+    return name.size() > 2 ? !is_alphanumeric(before) && !is_alphanumeric(after)
+                           : before == '/' && (after == '/' || after == '\0');
   });
 }
 
@@ -85,7 +89,9 @@ std::string mask_home(std::string_view text, std::string_view home) {
     return std::string(text);
   }
   return replace_where(text, home, "~", [](char before, char after) {
-    const auto continues_name = [](char letter) { return is_alphanumeric(letter) || letter == '.' || letter == '-' || letter == '_'; };
+    const auto continues_name = [](char letter) {
+      return is_alphanumeric(letter) || letter == '.' || letter == '-' || letter == '_';
+    };
     return !continues_name(before) && !continues_name(after);
   });
 }
@@ -134,18 +140,22 @@ std::string mask_text(std::string_view text, const Identity& identity) {
 }
 
 std::string unmask_path(std::string_view path, const Identity& identity) {
-  const std::string plain = identity.users.empty() ? std::string(path) : replace_all(path, user_mask, identity.users.front());
-  return plain.starts_with("~/") && !identity.homes.empty() ? identity.homes.front() + plain.substr(1) : plain;
+  const std::string plain =
+      identity.users.empty() ? std::string(path) : replace_all(path, user_mask, identity.users.front());
+  return plain.starts_with("~/") && !identity.homes.empty() ? identity.homes.front() + plain.substr(1)
+                                                            : plain;
 }
 
 void redact(Report& report, const Identity& identity) {
-  std::erase_if(report.environment, [](const auto& variable) { return !is_recorded_variable(variable.first); });
+  std::erase_if(report.environment,
+                [](const auto& variable) { return !is_recorded_variable(variable.first); });
   mask_secret_arguments(report.arguments);
   if (report.run) {
     mask_secret_arguments(report.run->command);
   }
   const std::string host = report.host ? report.host->name : "";
-  rewrite_text(report, [&](std::string_view text) { return mask_text(text, identity); }, false);
+  rewrite_text(
+      report, [&](std::string_view text) { return mask_text(text, identity); }, false);
   if (report.host) {
     report.host->name = "host-" + short_hash(host);
   }

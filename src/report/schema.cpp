@@ -12,13 +12,14 @@ OrderedJson schema_of_record() {
   OrderedJson properties = OrderedJson::object();
   OrderedJson required = OrderedJson::array();
   const T record{};
-  T::fields(record, [&]<class Field>(const char* key, const Field& /*field*/, const char* meaning, auto&&...) {
-    properties[key]["description"] = meaning;
-    properties[key].update(schema_of<Field>());
-    if (!is_a<Field, std::optional>) {
-      required.push_back(key);
-    }
-  });
+  T::fields(record,
+            [&]<class Field>(const char* key, const Field& /*field*/, const char* meaning, auto&&...) {
+              properties[key]["description"] = meaning;
+              properties[key].update(schema_of<Field>());
+              if (!is_a<Field, std::optional>) {
+                required.push_back(key);
+              }
+            });
   return {{"type", "object"}, {"properties", properties}, {"required", required}};
 }
 

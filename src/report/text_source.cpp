@@ -45,7 +45,8 @@ bool TextSource::append_to(std::string& text) {
     if (unit >= 0xD800 && unit < 0xDC00) {
       high_surrogate_ = unit - 0xD800;
     } else {
-      append_utf8(text, unit >= 0xDC00 && unit < 0xE000 ? 0x10000 + (high_surrogate_ << 10U) + (unit - 0xDC00) : unit);
+      append_utf8(text, unit >= 0xDC00 && unit < 0xE000 ? 0x10000 + (high_surrogate_ << 10U) + (unit - 0xDC00)
+                                                        : unit);
     }
   }
   return reader.skip(data.size()) != 0;

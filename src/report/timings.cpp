@@ -14,7 +14,8 @@ namespace {
 void add_phases(const Report& report, const Gpu& gpu, std::vector<Timing>& timings) {
   for (const Phase& phase : gpu.phases) {
     if (phase.first) {
-      timings.push_back({gpu.index, phase.name, phase.first, phase.later.empty() ? Samples{*phase.first} : phase.later});
+      timings.push_back(
+          {gpu.index, phase.name, phase.first, phase.later.empty() ? Samples{*phase.first} : phase.later});
     }
   }
   if (report.command == "init" && !report.files.empty()) {
@@ -25,7 +26,8 @@ void add_phases(const Report& report, const Gpu& gpu, std::vector<Timing>& timin
 void add_starts(const Run& run, std::vector<Timing>& timings) {
   const auto add = [&](std::string_view phase, auto time_in) {
     Timing timing{.phase = std::string(phase), .first = time_in(run.starts.front())};
-    for (auto start = run.starts.begin() + (run.starts.size() > 1 ? 1 : 0); start != run.starts.end(); ++start) {
+    for (auto start = run.starts.begin() + (run.starts.size() > 1 ? 1 : 0); start != run.starts.end();
+         ++start) {
       timing.samples.push_back(time_in(*start));
     }
     timings.push_back(std::move(timing));
@@ -44,7 +46,8 @@ void add_transfers(const Transfers& transfers, std::vector<Timing>& timings) {
     timings.push_back({transfers.gpu, phase::first_copy, std::nullopt, {pageable->points.front().first}});
   }
   if (const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device)) {
-    timings.push_back({transfers.gpu, phase::small_copy, std::nullopt, pinned->points.front().steady.samples});
+    timings.push_back(
+        {transfers.gpu, phase::small_copy, std::nullopt, pinned->points.front().steady.samples});
     timings.push_back({transfers.gpu, phase::large_copy, std::nullopt, pinned->points.back().steady.samples});
   }
 }
@@ -54,17 +57,20 @@ void add_gpu_facts(const Report& report, Facts& facts) {
   for (const Gpu& gpu : report.gpus) {
     values["GPU model"].insert(gpu.name);
     if (const Board* board = find_board(report, gpu)) {
-      values["persistence mode"].insert(board->persistence ? (*board->persistence ? "on" : "off") : "unknown");
+      values["persistence mode"].insert(board->persistence ? (*board->persistence ? "on" : "off")
+                                                           : "unknown");
       values["MIG mode"].insert(board->mig_enabled ? "on" : "off");
       values["other processes on the GPU"].insert(board->process_count > 0 ? "some" : "none");
     }
   }
   for (const Transfers& transfers : report.copy ? report.copy->gpus : std::vector<Transfers>()) {
     if (transfers.link) {
-      values["PCIe link"].insert(fmt::format("generation {} x{}", transfers.link->generation, transfers.link->width));
+      values["PCIe link"].insert(
+          fmt::format("generation {} x{}", transfers.link->generation, transfers.link->width));
     }
     if (const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device)) {
-      values["copy sizes"].insert(format_bytes(pinned->points.front().size_bytes) + " to " + format_bytes(pinned->points.back().size_bytes));
+      values["copy sizes"].insert(format_bytes(pinned->points.front().size_bytes) + " to " +
+                                  format_bytes(pinned->points.back().size_bytes));
     }
   }
   for (const auto& [name, seen] : values) {
@@ -112,7 +118,10 @@ Facts setup_of(const Report& report) {
   note("driver", driver_version(report));
   note("gpuprobe", report.tool_version);
   if (report.host) {
-    facts.insert({{"kernel", report.host->kernel}, {"system", report.host->os}, {"CPU", report.host->cpu}, {"CPU count", std::to_string(report.host->cpu_count)}});
+    facts.insert({{"kernel", report.host->kernel},
+                  {"system", report.host->os},
+                  {"CPU", report.host->cpu},
+                  {"CPU count", std::to_string(report.host->cpu_count)}});
     note("container", report.host->container);
   }
   if (report.driver && report.driver->library) {
@@ -125,7 +134,9 @@ Facts setup_of(const Report& report) {
     note("visible GPUs", std::to_string(*report.visible_gpus));
   }
   if (report.cache) {
-    note("JIT cache", report.cache->disabled || !report.cache->path ? "off" : (report.cache->unwritable ? "unwritable" : "usable"));
+    note("JIT cache", report.cache->disabled || !report.cache->path
+                          ? "off"
+                          : (report.cache->unwritable ? "unwritable" : "usable"));
   }
   if (report.run) {
     note("command", join(report.run->command, " "));

@@ -22,7 +22,9 @@ bool is_tar(std::string_view head) {
   }
   // The oldest format has no magic number, only a checksum, in which its own field counts as spaces.
   const auto sum = [](std::string_view bytes) {
-    return std::accumulate(bytes.begin(), bytes.end(), 0U, [](unsigned total, char byte) { return total + static_cast<unsigned char>(byte); });
+    return std::accumulate(bytes.begin(), bytes.end(), 0U, [](unsigned total, char byte) {
+      return total + static_cast<unsigned char>(byte);
+    });
   };
   return head.size() >= tar_block && parse_integer<unsigned>(trim(string_at(head.substr(148, 8), 0)), 8) ==
                                          sum(head.substr(0, tar_block)) - sum(head.substr(148, 8)) + 8 * ' ';
@@ -46,9 +48,11 @@ class Utf8Names {
 ArchiveEntry describe_entry(archive_entry* raw, std::uint64_t position) {
   using Kind = ArchiveEntry::Kind;
   const char* name = archive_entry_pathname(raw);
-  ArchiveEntry entry{.path = name != nullptr ? clean_path(name) : fmt::format("(unnamed entry at byte {})", position),
-                     .ownership = {archive_entry_perm(raw), static_cast<std::uint32_t>(archive_entry_uid(raw)), static_cast<std::uint32_t>(archive_entry_gid(raw))},
-                     .size = static_cast<std::uint64_t>(std::max<la_int64_t>(archive_entry_size(raw), 0))};
+  ArchiveEntry entry{
+      .path = name != nullptr ? clean_path(name) : fmt::format("(unnamed entry at byte {})", position),
+      .ownership = {archive_entry_perm(raw), static_cast<std::uint32_t>(archive_entry_uid(raw)),
+                    static_cast<std::uint32_t>(archive_entry_gid(raw))},
+      .size = static_cast<std::uint64_t>(std::max<la_int64_t>(archive_entry_size(raw), 0))};
   if (const char* target = archive_entry_hardlink(raw); target != nullptr && entry.size == 0) {
     entry.kind = Kind::hardlink;
     entry.link = clean_path(target);
@@ -80,7 +84,8 @@ std::optional<Packing> packing_of(std::string_view head) {
   }
   const bool bzip2 = head.size() > 10 && head.starts_with("BZh") && head.substr(4).starts_with("1AY&SY");
   const bool zstd = head.starts_with("\x28\xB5\x2F\xFD") || head.starts_with("\x50\x2A\x4D\x18");
-  return bzip2 || zstd || head.starts_with("\xFD\x37zXZ\0"sv) ? std::optional(Packing::compressed) : std::nullopt;
+  return bzip2 || zstd || head.starts_with("\xFD\x37zXZ\0"sv) ? std::optional(Packing::compressed)
+                                                              : std::nullopt;
 }
 
 std::string clean_path(std::string_view path) {
@@ -117,10 +122,12 @@ struct Archive::Callbacks {
   static la_ssize_t read(archive* /*archive*/, void* client, const void** data) {
     return guarded(client, [&](Archive& self) {
       *data = self.block_.data();
-      std::size_t count = self.range_ ? rest_of_range(self, *self.range_).read(self.block_.data(), self.block_.size())
-                                      : self.source_.read(self.block_.data(), self.block_.size());
+      std::size_t count = self.range_
+                              ? rest_of_range(self, *self.range_).read(self.block_.data(), self.block_.size())
+                              : self.source_.read(self.block_.data(), self.block_.size());
       if (count == 0 && self.packing_ == Packing::tar) {
-        // Some image tools leave out the padding after the last file. Its absence shows as a missing end marker.
+        // Some image tools leave out the padding after the last file. Its absence shows as a missing end
+        // marker.
         count = (tar_block - self.position_ % tar_block) % tar_block;
         std::fill_n(self.block_.begin(), count, '\0');
       }
@@ -131,28 +138,38 @@ struct Archive::Callbacks {
   static la_int64_t skip(archive* /*archive*/, void* client, la_int64_t request) {
     const auto size = static_cast<std::uint64_t>(request);
     // A failure shows again at the next read; libarchive takes no error from here.
-    return std::max<la_int64_t>(0, guarded(client, [&](Archive& self) { return self.range_ ? rest_of_range(self, *self.range_).skip(size) : self.source_.skip(size); }));
+    return std::max<la_int64_t>(0, guarded(client, [&](Archive& self) {
+                                  return self.range_ ? rest_of_range(self, *self.range_).skip(size)
+                                                     : self.source_.skip(size);
+                                }));
   }
 
   static la_int64_t seek(archive* /*archive*/, void* client, la_int64_t offset, int whence) {
     Archive& self = *static_cast<Archive*>(client);
     const std::uint64_t size = self.range_.value_or(FileRange()).size;
-    const std::uint64_t wanted = (whence == SEEK_SET ? 0 : (whence == SEEK_CUR ? self.position_ : size)) + static_cast<std::uint64_t>(offset);
+    const std::uint64_t wanted = (whence == SEEK_SET ? 0 : (whence == SEEK_CUR ? self.position_ : size)) +
+                                 static_cast<std::uint64_t>(offset);
     return wanted > size ? ARCHIVE_FATAL : static_cast<la_int64_t>(self.position_ = wanted);
   }
 };
 
 Archive::Archive(Source& source, Packing packing, std::optional<FileRange> range)
-    : source_(source), packing_(packing), range_(range), block_(range && packing == Packing::tar ? 16 * KiB : 64 * KiB), archive_(archive_read_new(), archive_read_free) {
+    : source_(source),
+      packing_(packing),
+      range_(range),
+      block_(range && packing == Packing::tar ? 16 * KiB : 64 * KiB),
+      archive_(archive_read_new(), archive_read_free) {
   archive* handle = archive_.get();
   if (packing == Packing::tar) {
     archive_read_support_format_tar(handle);
   } else if (packing == Packing::zip) {
-    range ? archive_read_support_format_zip_seekable(handle) : archive_read_support_format_zip_streamable(handle);
+    range ? archive_read_support_format_zip_seekable(handle)
+          : archive_read_support_format_zip_streamable(handle);
   } else if (packing == Packing::deb) {
     archive_read_support_format_ar(handle);
   } else {
-    for (const auto support : {archive_read_support_filter_zstd, archive_read_support_filter_xz, archive_read_support_filter_bzip2}) {
+    for (const auto support : {archive_read_support_filter_zstd, archive_read_support_filter_xz,
+                               archive_read_support_filter_bzip2}) {
       // Anything but OK means that libarchive would run a program for it.
       if (support(handle) != ARCHIVE_OK) {
         throw Error("this build's libarchive lacks zstd, xz or bzip2");
@@ -176,7 +193,8 @@ void Archive::fail() const {
   }
   const char* message = archive_error_string(archive_.get());
   constexpr std::array names{"tar archive", "zip archive", "Debian package", "compressed data"};
-  throw Error("truncated or corrupt {}: {}", names.at(static_cast<std::size_t>(packing_)), message != nullptr ? trim(message) : "it ends early");
+  throw Error("truncated or corrupt {}: {}", names.at(static_cast<std::size_t>(packing_)),
+              message != nullptr ? trim(message) : "it ends early");
 }
 
 std::optional<ArchiveEntry> Archive::next() {
@@ -191,8 +209,10 @@ std::optional<ArchiveEntry> Archive::next() {
   }
   const auto position = static_cast<std::uint64_t>(archive_filter_bytes(archive_.get(), 0));
   ArchiveEntry entry = describe_entry(raw, position);
-  const bool in_place = range_ && packing_ == Packing::tar && archive_entry_sparse_count(raw) == 0 && position <= range_->size && entry.size <= range_->size - position;
-  entry_range_ = in_place ? std::optional(FileRange{range_->fd, range_->offset + position, entry.size}) : std::nullopt;
+  const bool in_place = range_ && packing_ == Packing::tar && archive_entry_sparse_count(raw) == 0 &&
+                        position <= range_->size && entry.size <= range_->size - position;
+  entry_range_ =
+      in_place ? std::optional(FileRange{range_->fd, range_->offset + position, entry.size}) : std::nullopt;
   return entry;
 }
 
@@ -205,7 +225,9 @@ std::size_t Archive::read(char* into, std::size_t size) {
 }
 
 bool Archive::lacks_end_marker() const {
-  return packing_ == Packing::tar && archive_filter_bytes(archive_.get(), 0) - archive_read_header_position(archive_.get()) < la_int64_t{tar_block};
+  return packing_ == Packing::tar &&
+         archive_filter_bytes(archive_.get(), 0) - archive_read_header_position(archive_.get()) <
+             la_int64_t{tar_block};
 }
 
 }  // namespace gpuprobe

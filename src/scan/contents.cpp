@@ -16,10 +16,14 @@ struct LoggedEntry {
 
 std::size_t EntryLog::add(const ArchiveEntry& entry) {
   const std::size_t before = bytes_.size();
-  const auto shared = std::mismatch(entry.path.begin(), entry.path.end(), last_path_.begin(), last_path_.end()).first;
-  const LoggedEntry logged{entry.ownership, static_cast<std::uint16_t>(shared - entry.path.begin()), static_cast<std::uint16_t>(entry.path.end() - shared),
+  const auto shared =
+      std::mismatch(entry.path.begin(), entry.path.end(), last_path_.begin(), last_path_.end()).first;
+  const LoggedEntry logged{entry.ownership, static_cast<std::uint16_t>(shared - entry.path.begin()),
+                           static_cast<std::uint16_t>(entry.path.end() - shared),
                            static_cast<std::uint16_t>(entry.link.size()), entry.kind};
-  bytes_.append(reinterpret_cast<const char*>(&logged), sizeof logged).append(shared, entry.path.end()).append(entry.link);
+  bytes_.append(reinterpret_cast<const char*>(&logged), sizeof logged)
+      .append(shared, entry.path.end())
+      .append(entry.link);
   last_path_ = entry.path;
   ++count_;
   // Directories and links are later kept under their whole names.

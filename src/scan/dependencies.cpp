@@ -16,11 +16,16 @@ std::multimap<std::string, std::string> read_loader_cache() {
   constexpr std::size_t header_size = 48;
   constexpr std::size_t entry_size = 24;
   const std::string file = read_system_file("/etc/ld.so.cache", 64 * MiB).value_or("");
-  const std::string_view cache = std::string_view(file).substr(std::min(file.find("glibc-ld.so.cache1.1"), file.size()));
+  const std::string_view cache =
+      std::string_view(file).substr(std::min(file.find("glibc-ld.so.cache1.1"), file.size()));
   std::multimap<std::string, std::string> paths;
-  const std::size_t count = cache.size() >= header_size ? std::min<std::size_t>(value_at<std::uint32_t>(cache, 20), (cache.size() - header_size) / entry_size) : 0;
+  const std::size_t count = cache.size() >= header_size
+                                ? std::min<std::size_t>(value_at<std::uint32_t>(cache, 20),
+                                                        (cache.size() - header_size) / entry_size)
+                                : 0;
   for (std::size_t at = header_size; paths.size() < count; at += entry_size) {
-    paths.emplace(string_at(cache, value_at<std::uint32_t>(cache, at + 4)), string_at(cache, value_at<std::uint32_t>(cache, at + 8)));
+    paths.emplace(string_at(cache, value_at<std::uint32_t>(cache, at + 4)),
+                  string_at(cache, value_at<std::uint32_t>(cache, at + 8)));
   }
   return paths;
 }
@@ -34,7 +39,9 @@ struct LoadedObject {
 
 class Loader {
  public:
-  Loader(const fs::path& program, const ElfFile& elf) : program_(program), machine_(elf.machine()) { admit({program, elf.dynamic()}); }
+  Loader(const fs::path& program, const ElfFile& elf) : program_(program), machine_(elf.machine()) {
+    admit({program, elf.dynamic()});
+  }
 
   Dependencies load_all() {
     for (; !waiting_.empty(); waiting_.pop_front()) {
@@ -53,9 +60,12 @@ class Loader {
  private:
   [[nodiscard]] std::string expand(std::string text, const fs::path& object) const {
     const std::string processor = machine_name(machine_);
-    const std::string lib = path_exists("/usr/lib/" + processor + "-linux-gnu") ? "lib/" + processor + "-linux-gnu" : "lib64";
-    for (const auto& [name, value] : {std::pair{"ORIGIN", object.parent_path().string()}, std::pair{"LIB", lib}, std::pair{"PLATFORM", processor}}) {
-      text = replace_all(replace_all(text, fmt::format("${{{}}}", name), value), fmt::format("${}", name), value);
+    const std::string lib =
+        path_exists("/usr/lib/" + processor + "-linux-gnu") ? "lib/" + processor + "-linux-gnu" : "lib64";
+    for (const auto& [name, value] : {std::pair{"ORIGIN", object.parent_path().string()},
+                                      std::pair{"LIB", lib}, std::pair{"PLATFORM", processor}}) {
+      text = replace_all(replace_all(text, fmt::format("${{{}}}", name), value), fmt::format("${}", name),
+                         value);
     }
     return text;
   }
@@ -71,7 +81,8 @@ class Loader {
     return found;
   }
 
-  [[nodiscard]] Strings candidates(const std::string& name, const LoadedObject& object, const Strings& rpath) const {
+  [[nodiscard]] Strings candidates(const std::string& name, const LoadedObject& object,
+                                   const Strings& rpath) const {
     if (contains(name, "/")) {
       return {expand(name, object.path)};
     }
@@ -102,7 +113,10 @@ class Loader {
     }
     // The driver's libraries come with the machine, and hold no device code that a program loads.
     if (!name.starts_with("libcuda.so") && !name.starts_with("libnvidia-")) {
-      result_.missing.push_back({name, fmt::format("{} needs it, and the loader would not find it; set LD_LIBRARY_PATH as for the program", base_name(object.path.string()))});
+      result_.missing.push_back(
+          {name, fmt::format(
+                     "{} needs it, and the loader would not find it; set LD_LIBRARY_PATH as for the program",
+                     base_name(object.path.string()))});
     }
   }
 
@@ -126,7 +140,8 @@ class Loader {
 Dependencies find_dependencies(const std::string& path) {
   const auto elf = ElfFile::open(path);
   // A program's $ORIGIN is where it really lies; a library's is where it was found.
-  return elf ? Loader(elf->interpreter() ? fs::canonical(path) : fs::absolute(path), *elf).load_all() : Dependencies();
+  return elf ? Loader(elf->interpreter() ? fs::canonical(path) : fs::absolute(path), *elf).load_all()
+             : Dependencies();
 }
 
 }  // namespace gpuprobe

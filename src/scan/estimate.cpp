@@ -7,7 +7,10 @@ namespace gpuprobe {
 JitCost estimate_jit(std::uint64_t ptx_bytes, std::optional<Millis> measured_rate) {
   const Millis time = measured_rate.value_or(usual_jit_rate) * megabytes(ptx_bytes);
   const double spread = measured_rate ? 1.4 : 2;
-  return {.time = time, .low = time / spread, .high = time * spread, .cache_bytes = estimate_cache_bytes(ptx_bytes)};
+  return {.time = time,
+          .low = time / spread,
+          .high = time * spread,
+          .cache_bytes = estimate_cache_bytes(ptx_bytes)};
 }
 
 std::uint64_t estimate_cache_bytes(std::uint64_t ptx_bytes) { return 2 * ptx_bytes; }
@@ -29,7 +32,9 @@ Millis calibrated_rate(const Report& report) {
   }
   constexpr std::uint64_t enough_bytes = 100'000;
   if (bytes < enough_bytes || time <= Millis{}) {
-    throw Error("the calibration report timed the JIT of less than 100 kB of PTX; make one with: gpuprobe init FILE --json REPORT, for a FILE that needs JIT");
+    throw Error(
+        "the calibration report timed the JIT of less than 100 kB of PTX; make one with: gpuprobe init FILE "
+        "--json REPORT, for a FILE that needs JIT");
   }
   return time / megabytes(bytes);
 }

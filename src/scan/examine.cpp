@@ -14,8 +14,10 @@ constexpr std::size_t largest_document = 4 * MiB;
 
 void recognise(Reader& reader, const Examination& examination, Contents& contents);
 
-void recognise_inflated(Source& inflated, Examination examination, Contents& contents) {  // NOLINT(misc-no-recursion)
-  WatchedSource counted_source(inflated, [&](std::string_view data) { examination.allowance.count_output(data.size()); });
+void recognise_inflated(Source& inflated, Examination examination,
+                        Contents& contents) {  // NOLINT(misc-no-recursion)
+  WatchedSource counted_source(
+      inflated, [&](std::string_view data) { examination.allowance.count_output(data.size()); });
   ReadAhead ahead(counted_source);
   Reader reader(ahead);
   contents.compressed = true;
@@ -28,7 +30,8 @@ void recognise_inflated(Source& inflated, Examination examination, Contents& con
   }
 }
 
-void recognise(Reader& reader, const Examination& examination, Contents& contents) {  // NOLINT(misc-no-recursion)
+void recognise(Reader& reader, const Examination& examination,
+               Contents& contents) {  // NOLINT(misc-no-recursion)
   const std::string_view head = reader.peek(sniff_bytes);
   const auto packing = packing_of(head);
   if (packing != Packing::tar && is_binary(head)) {
@@ -37,7 +40,9 @@ void recognise(Reader& reader, const Examination& examination, Contents& content
       contents.haul.files.push_back({.code = std::move(code)});
     }
   } else if (!packing && !is_gzip(head)) {
-    contents.kind = head.find_first_not_of('\0') == std::string_view::npos && examination.image_part ? Contents::Kind::zeros : Contents::Kind::other;
+    contents.kind = head.find_first_not_of('\0') == std::string_view::npos && examination.image_part
+                        ? Contents::Kind::zeros
+                        : Contents::Kind::other;
     if (examination.image_part && contents.kind == Contents::Kind::other) {
       contents.document = reader.peek(head.size() < sniff_bytes ? head.size() : largest_document);
       examination.allowance.count_kept(contents.document.size());
@@ -116,14 +121,16 @@ Contents examine_path(const std::string& path, const ExamineOptions& options, bo
     if (!input.range()) {
       Contents contents = examine_stream(input.source(), options);
       if (contents.kind != Contents::Kind::other && contents.haul.unreadable.empty()) {
-        input.source().skip(1 * MiB);  // the padding after an archive, so that its writer does not see a broken pipe
+        input.source().skip(
+            1 * MiB);  // the padding after an archive, so that its writer does not see a broken pipe
       }
       return contents;
     }
     Allowance allowance;
     allowance.count_input(input.range()->size);
     Contents contents = examine(input.source(), {options, allowance, 0, input.range(), image_part});
-    if (contents.kind == Contents::Kind::binary && !contents.haul.files.empty() && path != "-" && !options.open_packages) {
+    if (contents.kind == Contents::Kind::binary && !contents.haul.files.empty() && path != "-" &&
+        !options.open_packages) {
       contents.haul.files.front().local_path = path;
     }
     return contents;

@@ -36,7 +36,8 @@ void FileTree::apply_whiteout(const std::string& path) {
 void FileTree::unpack(const Listing& listing, const Layer* layer) {
   // Whiteouts hide only what lower layers hold, wherever they stand in their own.
   if (layer != nullptr) {
-    listing.entries.replay([&](std::size_t /*index*/, const ArchiveEntry& entry) { apply_whiteout(entry.path); });
+    listing.entries.replay(
+        [&](std::size_t /*index*/, const ArchiveEntry& entry) { apply_whiteout(entry.path); });
   }
   std::string last_folder;
   std::string real_folder;
@@ -52,7 +53,8 @@ void FileTree::unpack(const Listing& listing, const Layer* layer) {
     }
     const std::string path = real_folder + std::string(name);
     const auto contents = listing.contents.find(index);
-    Node node{entry.kind, entry.ownership, entry.link, contents != listing.contents.end() ? contents->second : nullptr, layer};
+    Node node{entry.kind, entry.ownership, entry.link,
+              contents != listing.contents.end() ? contents->second : nullptr, layer};
     if (const Node* original = entry.kind == EntryKind::hardlink ? find(entry.link) : nullptr) {
       node = *original;
     }
@@ -60,7 +62,8 @@ void FileTree::unpack(const Listing& listing, const Layer* layer) {
       remove_children(path);
     }
     // A JIT cache's index is the one file whose permissions matter.
-    if (node.contents || node.kind == EntryKind::directory || node.kind == EntryKind::symlink || name == "index") {
+    if (node.contents || node.kind == EntryKind::directory || node.kind == EntryKind::symlink ||
+        name == "index") {
       nodes_[path] = std::move(node);
     } else {
       nodes_.erase(path);
@@ -76,7 +79,9 @@ std::string FileTree::resolve(std::string_view path) const {
   for (int links = 0; !left.empty();) {
     const std::string name = std::move(left.back());
     left.pop_back();
-    std::string next = name == "." || name == ".." || real.empty() ? clean_path(fmt::format("{}/{}", real, name)) : fmt::format("{}/{}", real, name);
+    std::string next = name == "." || name == ".." || real.empty()
+                           ? clean_path(fmt::format("{}/{}", real, name))
+                           : fmt::format("{}/{}", real, name);
     const auto node = nodes_.find(next);
     if (node == nodes_.end() || node->second.kind != EntryKind::symlink || ++links > most_links) {
       real = std::move(next);

@@ -23,18 +23,26 @@ const std::map<int, std::string_view>& models_by_capability() {
       {62, "TX2"},
       {70, "V100,V100S,GV100,TITAN V"},
       {72, "Xavier"},
-      {75, "T4,T4G,T400,T600,T1000,GTX 1650,GTX 1660,RTX 2060,RTX 2070,RTX 2080,TITAN RTX,Quadro RTX 3000,Quadro RTX 4000,"
-           "Quadro RTX 5000,Quadro RTX 6000,Quadro RTX 8000,RTX 8000"},
+      {75,
+       "T4,T4G,T400,T600,T1000,GTX 1650,GTX 1660,RTX 2060,RTX 2070,RTX 2080,TITAN RTX,Quadro RTX 3000,Quadro "
+       "RTX 4000,"
+       "Quadro RTX 5000,Quadro RTX 6000,Quadro RTX 8000,RTX 8000"},
       {80, "A100,A800,A30"},
-      {86, "A2,A10,A10G,A16,A40,A400,A1000,A2000,A3000,A4000,A4500,A5000,A5500,A6000,RTX 3050,RTX 3060,RTX 3070,RTX 3080,RTX 3090"},
+      {86,
+       "A2,A10,A10G,A16,A40,A400,A1000,A2000,A3000,A4000,A4500,A5000,A5500,A6000,RTX 3050,RTX 3060,RTX "
+       "3070,RTX 3080,RTX 3090"},
       {87, "Orin,Orin Nano"},
-      {89, "L2,L4,L20,L40,L40S,RTX 4050,RTX 4060,RTX 4070,RTX 4080,RTX 4090,Ada,RTX 2000 Ada,RTX 4000 Ada,RTX 4000 SFF Ada,RTX 4500 Ada,"
-           "RTX 5000 Ada,RTX 5880 Ada,RTX 6000 Ada"},
+      {89,
+       "L2,L4,L20,L40,L40S,RTX 4050,RTX 4060,RTX 4070,RTX 4080,RTX 4090,Ada,RTX 2000 Ada,RTX 4000 Ada,RTX "
+       "4000 SFF Ada,RTX 4500 Ada,"
+       "RTX 5000 Ada,RTX 5880 Ada,RTX 6000 Ada"},
       {90, "H100,H200,H800,H20,GH200,Hopper"},
       {100, "B100,B200,GB200"},
       {103, "B300,GB300"},
       {110, "Thor,T4000,T5000"},
-      {120, "RTX 5050,RTX 5060,RTX 5070,RTX 5080,RTX 5090,RTX PRO 2000,RTX PRO 4000,RTX PRO 4500,RTX PRO 5000,RTX PRO 6000"},
+      {120,
+       "RTX 5050,RTX 5060,RTX 5070,RTX 5080,RTX 5090,RTX PRO 2000,RTX PRO 4000,RTX PRO 4500,RTX PRO 5000,RTX "
+       "PRO 6000"},
       {121, "GB10,DGX Spark"},
   };
   return models;
@@ -42,10 +50,17 @@ const std::map<int, std::string_view>& models_by_capability() {
 
 /// Words of product names that do not change the architecture.
 bool is_name_filler(const std::string& word) {
-  static const Strings fillers = split("nvidia geforce tesla quadro rtx grid jetson agx nx ti super d laptop gpu mobile generation edition server "
-                                       "workstation max q blackwell pcie nvl nvl72 with design ls dgxs mig", " ");
-  const bool capacity = word.size() > 2 && (word.ends_with("gb") || word.ends_with('g') || word.ends_with('q') || word.ends_with('c')) && parse_integer<int>(word.substr(0, 1));
-  return capacity || word.starts_with("sxm") || word.starts_with("hbm") || std::find(fillers.begin(), fillers.end(), word) != fillers.end();
+  static const Strings fillers = split(
+      "nvidia geforce tesla quadro rtx grid jetson agx nx ti super d laptop gpu mobile generation edition "
+      "server "
+      "workstation max q blackwell pcie nvl nvl72 with design ls dgxs mig",
+      " ");
+  const bool capacity =
+      word.size() > 2 &&
+      (word.ends_with("gb") || word.ends_with('g') || word.ends_with('q') || word.ends_with('c')) &&
+      parse_integer<int>(word.substr(0, 1));
+  return capacity || word.starts_with("sxm") || word.starts_with("hbm") ||
+         std::find(fillers.begin(), fillers.end(), word) != fillers.end();
 }
 
 /// How many words from `at` on spell a model, and its capability. Spaces in a model's name are optional.
@@ -75,8 +90,10 @@ std::pair<std::size_t, int> longest_model(const Strings& words, std::size_t at) 
     }
   }
   const std::string hint = did_you_mean(trim(item), known);
-  throw Error("--arch does not know '{}'; {}Give a model such as A100, or the compute capability, such as 8.0, from `nvidia-smi --query-gpu=compute_cap --format=csv`",
-              trim(item), hint.empty() ? did_you_mean(word, known) : hint);
+  throw Error(
+      "--arch does not know '{}'; {}Give a model such as A100, or the compute capability, such as 8.0, from "
+      "`nvidia-smi --query-gpu=compute_cap --format=csv`",
+      trim(item), hint.empty() ? did_you_mean(word, known) : hint);
 }
 
 void parse_item(std::string_view item, std::vector<Arch>& archs) {
@@ -123,7 +140,10 @@ Version parse_driver(std::string_view text) {
   const auto major = parse_integer<int>(number.substr(0, number.find('.')));
   const auto release = major >= 100 ? release_of_branch(major.value_or(0)) : Version::parse(number);
   if (!release || release->major < 8) {
-    throw Error("--driver does not know '{}'; give a driver version such as 535 or 535.104.05, or its CUDA version such as 12.2", text);
+    throw Error(
+        "--driver does not know '{}'; give a driver version such as 535 or 535.104.05, or its CUDA version "
+        "such as 12.2",
+        text);
   }
   return *release;
 }

@@ -41,7 +41,8 @@ Haul read_image(BlobStore& store, const ImageManifest& manifest, const ExamineOp
   for (std::size_t at = 0; at < layers.size(); ++at) {
     const LayerSource& source = manifest.layers[at];
     if (const auto fault = layer_fault(source, layers[at].get())) {
-      haul.unreadable.push_back({"!" + source.path, fmt::format("layer {}: {}", source.layer.number, *fault)});
+      haul.unreadable.push_back(
+          {"!" + source.path, fmt::format("layer {}: {}", source.layer.number, *fault)});
     }
     if (layers[at] && layers[at]->listing) {
       tree.unpack(*layers[at]->listing, &source.layer);
@@ -54,7 +55,8 @@ Haul read_image(BlobStore& store, const ImageManifest& manifest, const ExamineOp
                        .environment = manifest.environment,
                        .misspelt_variables = misspelt_variables(manifest.environment)};
   describe_image_cache(tree, image);
-  std::erase_if(image.environment, [](const auto& variable) { return !is_recorded_variable(variable.first); });
+  std::erase_if(image.environment,
+                [](const auto& variable) { return !is_recorded_variable(variable.first); });
   haul.absorb(haul_of(tree, options));
   for (FoundFile& file : haul.files) {
     file.environment.insert(image.environment.begin(), image.environment.end());
@@ -73,7 +75,8 @@ std::optional<Haul> read_images(BlobStore& store, const ExamineOptions& options)
       return std::nullopt;
     }
     for (const ImageManifest& manifest : *manifests) {
-      const std::string name = manifest.name.empty() ? fmt::format("image {}", &manifest - manifests->data() + 1) : manifest.name;
+      const std::string name =
+          manifest.name.empty() ? fmt::format("image {}", &manifest - manifests->data() + 1) : manifest.name;
       haul.absorb(read_image(store, manifest, options), manifests->size() > 1 ? "!" + name : "");
     }
   } catch (const Error& error) {

@@ -47,7 +47,8 @@ Account account_of(const FileTree& tree, const std::string& setting) {
   account.groups = {number(group).value_or(primary)};
   for (const Strings& entry : records_of(tree, "etc/group")) {
     const Strings members = split(entry[3], ",");
-    if (const auto gid = number(entry[2]); gid && (entry[0] == group || std::find(members.begin(), members.end(), user) != members.end())) {
+    if (const auto gid = number(entry[2]);
+        gid && (entry[0] == group || std::find(members.begin(), members.end(), user) != members.end())) {
       account.groups.insert(*gid);
     }
   }
@@ -55,13 +56,16 @@ Account account_of(const FileTree& tree, const std::string& setting) {
 }
 
 bool permits(const FileTree::Node& node, const Account& account, unsigned wanted) {
-  const unsigned shift = node.ownership.uid == account.uid ? 6 : (account.groups.contains(node.ownership.gid) ? 3 : 0);
+  const unsigned shift =
+      node.ownership.uid == account.uid ? 6 : (account.groups.contains(node.ownership.gid) ? 3 : 0);
   return (node.ownership.mode >> shift & wanted) == wanted;
 }
 
-std::optional<std::string> image_write_obstacle(const FileTree& tree, const Account& account, const ContainerImage& image, const std::string& cache) {
+std::optional<std::string> image_write_obstacle(const FileTree& tree, const Account& account,
+                                                const ContainerImage& image, const std::string& cache) {
   const auto refusal = [&](const std::string& path, const FileTree::Node& node, const char* verb) {
-    return fmt::format("USER {} cannot {} /{} (owner {}, mode {:o}).", image.user.value_or(""), verb, path, node.ownership.uid, node.ownership.mode);
+    return fmt::format("USER {} cannot {} /{} (owner {}, mode {:o}).", image.user.value_or(""), verb, path,
+                       node.ownership.uid, node.ownership.mode);
   };
   const FileTree::Node root{.ownership = {0755}};
   const FileTree::Node* deepest = &root;
@@ -75,12 +79,15 @@ std::optional<std::string> image_write_obstacle(const FileTree& tree, const Acco
     if (node == nullptr) {
       // A cache directory that was named and does not exist is a place for a volume.
       const bool mount_point = name != "index" && image.environment.contains("CUDA_CACHE_PATH");
-      return mount_point || image.has_cache || permits(*deepest, account, W_OK) ? std::nullopt : std::optional(refusal(path, *deepest, "write"));
+      return mount_point || image.has_cache || permits(*deepest, account, W_OK)
+                 ? std::nullopt
+                 : std::optional(refusal(path, *deepest, "write"));
     }
     deepest = node;
     path = next;
   }
-  return permits(*deepest, account, R_OK | W_OK) ? std::nullopt : std::optional(refusal(path, *deepest, "write"));
+  return permits(*deepest, account, R_OK | W_OK) ? std::nullopt
+                                                 : std::optional(refusal(path, *deepest, "write"));
 }
 
 }  // namespace
@@ -92,7 +99,8 @@ void describe_image_cache(const FileTree& tree, ContainerImage& image) {
   image.cache_path = cache_directory(environment);
   if (image.cache_path) {
     image.has_cache = tree.find(*image.cache_path + "/index") != nullptr;
-    image.cache_unwritable = account.uid > 0U ? image_write_obstacle(tree, account, image, *image.cache_path) : std::nullopt;
+    image.cache_unwritable =
+        account.uid > 0U ? image_write_obstacle(tree, account, image, *image.cache_path) : std::nullopt;
   }
 }
 

@@ -12,8 +12,11 @@ namespace gpuprobe {
 namespace {
 
 bool has_transport(std::string_view name) {
-  constexpr std::array transports{"docker://", "docker-daemon:", "containers-storage:", "oci:", "oci-archive:", "docker-archive:", "dir:"};
-  return std::any_of(transports.begin(), transports.end(), [&](const char* transport) { return name.starts_with(transport); });
+  constexpr std::array transports{
+      "docker://", "docker-daemon:", "containers-storage:", "oci:", "oci-archive:", "docker-archive:",
+      "dir:"};
+  return std::any_of(transports.begin(), transports.end(),
+                     [&](const char* transport) { return name.starts_with(transport); });
 }
 
 std::vector<Strings> export_commands(const std::string& name, const ExamineOptions& options) {
@@ -27,7 +30,8 @@ std::vector<Strings> export_commands(const std::string& name, const ExamineOptio
     if (const Strings platform = split(options.platform.value_or(""), "/"); !platform.empty()) {
       skopeo.push_back("--override-arch=" + platform[platform.size() > 1 ? 1 : 0]);
     }
-    skopeo.insert(skopeo.end(), {"copy", "--quiet", has_transport(name) ? name : "docker://" + name, "docker-archive:/dev/stdout"});
+    skopeo.insert(skopeo.end(), {"copy", "--quiet", has_transport(name) ? name : "docker://" + name,
+                                 "docker-archive:/dev/stdout"});
   }
   return commands;
 }
@@ -47,7 +51,8 @@ Contents examine_export(const Strings& command, const ExamineOptions& options) {
   Pipe output = make_pipe();
   Pipe errors = make_pipe();
   std::future<std::string> complaint;
-  Process tool({.arguments = command, .descriptors = {{STDOUT_FILENO, output.write.get()}, {STDERR_FILENO, errors.write.get()}}});
+  Process tool({.arguments = command,
+                .descriptors = {{STDOUT_FILENO, output.write.get()}, {STDERR_FILENO, errors.write.get()}}});
   output.write = Fd();
   errors.write = Fd();
   complaint = std::async(std::launch::async, last_line_of, std::move(errors.read));
@@ -60,7 +65,8 @@ Contents examine_export(const Strings& command, const ExamineOptions& options) {
     throw Error("{} says: {}", command.front(), complaint.get());
   }
   if (status && !status->ok() && contents.haul.unreadable.empty()) {
-    contents.haul.unreadable.push_back({"", fmt::format("{} ended with {}: {}", command.front(), status->describe(), complaint.get())});
+    contents.haul.unreadable.push_back(
+        {"", fmt::format("{} ended with {}: {}", command.front(), status->describe(), complaint.get())});
   }
   return contents;
 }
@@ -68,11 +74,15 @@ Contents examine_export(const Strings& command, const ExamineOptions& options) {
 }  // namespace
 
 bool looks_like_image_name(const std::string& target) {
-  constexpr std::array file_endings{".tar", ".gz", ".tgz", ".zst", ".xz", ".bz2", ".whl", ".zip", ".conda", ".so", ".a", ".o", ".json", "/"};
-  const bool file_like = contains(target, ".so.") || std::any_of(file_endings.begin(), file_endings.end(), [&](const char* ending) { return target.ends_with(ending); });
+  constexpr std::array file_endings{".tar", ".gz",    ".tgz", ".zst", ".xz", ".bz2",  ".whl",
+                                    ".zip", ".conda", ".so",  ".a",   ".o",  ".json", "/"};
+  const bool file_like =
+      contains(target, ".so.") || std::any_of(file_endings.begin(), file_endings.end(),
+                                              [&](const char* ending) { return target.ends_with(ending); });
   const std::string lowered = lower(target);
-  return has_transport(target) || (!file_like && lowered.find_first_of("abcdefghijklmnopqrstuvwxyz0123456789") == 0 &&
-                                   lowered.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-/:@") == std::string::npos);
+  return has_transport(target) ||
+         (!file_like && lowered.find_first_of("abcdefghijklmnopqrstuvwxyz0123456789") == 0 &&
+          lowered.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-/:@") == std::string::npos);
 }
 
 Contents examine_named_image(const std::string& name, const ExamineOptions& options) {
@@ -87,7 +97,9 @@ Contents examine_named_image(const std::string& name, const ExamineOptions& opti
     }
   }
   if (reasons.size() == 1) {
-    reasons.push_back(fmt::format("if it is an image, run this where docker is installed: docker save {} | gpuprobe scan -", shell_quote(name)));
+    reasons.push_back(
+        fmt::format("if it is an image, run this where docker is installed: docker save {} | gpuprobe scan -",
+                    shell_quote(name)));
   }
   return {.haul = {.unreadable = {{"", join(reasons, "; ")}}}};
 }

@@ -31,7 +31,8 @@ std::optional<Version> main_toolkit(const Selection& selection) {
       bytes[*module->toolkit] += module->extent.size;
     }
   }
-  const auto most = std::max_element(bytes.begin(), bytes.end(), [](const auto& a, const auto& b) { return a.second < b.second; });
+  const auto most = std::max_element(bytes.begin(), bytes.end(),
+                                     [](const auto& a, const auto& b) { return a.second < b.second; });
   return most != bytes.end() ? std::optional(most->first) : std::nullopt;
 }
 
@@ -44,7 +45,8 @@ void count_module(Target& target, const ChosenModule& chosen, const Selection& s
     target.jit_ptx_bytes += choice.image->bytes;
   } else {
     ++target.unloadable_modules;
-    const bool relinked = std::find(selection.relinked.begin(), selection.relinked.end(), module) != selection.relinked.end();
+    const bool relinked =
+        std::find(selection.relinked.begin(), selection.relinked.end(), module) != selection.relinked.end();
     // A missing image is normal in a library, so any other obstacle says more.
     if (!module->stub && !relinked) {
       target.obstacle = std::max(target.obstacle, obstacle_of(choice.fit));
@@ -55,14 +57,17 @@ void count_module(Target& target, const ChosenModule& chosen, const Selection& s
   }
 }
 
-Target judge_target(const DeviceCode& code, const LoadConditions& conditions, std::optional<Millis> measured_rate) {
+Target judge_target(const DeviceCode& code, const LoadConditions& conditions,
+                    std::optional<Millis> measured_rate) {
   const Selection selection = select_images(code, conditions);
   Target target{.arch = conditions.gpu, .toolkit = main_toolkit(selection), .on_demand = selection.on_demand};
   for (const ChosenModule& chosen : selection.modules) {
     count_module(target, chosen, selection);
   }
   for (const Module& module : code.modules) {
-    if (const Choice choice = module.role == Module::Role::on_demand ? choose_image(module, conditions) : Choice{}; choice.fit == Fit::jit) {
+    if (const Choice choice =
+            module.role == Module::Role::on_demand ? choose_image(module, conditions) : Choice{};
+        choice.fit == Fit::jit) {
       target.on_demand_ptx_bytes += choice.image->bytes;
     }
   }
@@ -108,11 +113,14 @@ void describe_contents(const DeviceCode& code, File& file) {
 }  // namespace
 
 LoadConditions load_conditions(Arch gpu, std::optional<Version> driver, const Environment& environment) {
-  return {gpu, driver, variable_forcing_jit(environment).has_value(), variable_disabling_jit(environment).has_value()};
+  return {gpu, driver, variable_forcing_jit(environment).has_value(),
+          variable_disabling_jit(environment).has_value()};
 }
 
-File judge_file(const FoundFile& found, const std::vector<LoadConditions>& conditions, std::optional<Millis> measured_rate) {
-  constexpr std::array formats{"executable", "shared_library", "object", "static_archive", "fatbin", "cubin", "ptx"};
+File judge_file(const FoundFile& found, const std::vector<LoadConditions>& conditions,
+                std::optional<Millis> measured_rate) {
+  constexpr std::array formats{"executable", "shared_library", "object", "static_archive",
+                               "fatbin",     "cubin",          "ptx"};
   File file{.path = found.path,
             .other_paths = found.other_paths,
             .named = found.named,

@@ -11,7 +11,9 @@ namespace {
 
 constexpr std::size_t digest_length = 64;
 
-bool starts_with_digest(std::string_view name) { return name.size() >= digest_length && name.find_first_not_of("0123456789abcdef") >= digest_length; }
+bool starts_with_digest(std::string_view name) {
+  return name.size() >= digest_length && name.find_first_not_of("0123456789abcdef") >= digest_length;
+}
 
 const Json& member(const Json& json, const char* key) {
   static const Json absent;
@@ -28,18 +30,22 @@ std::optional<std::string> sha256_of(const Json& digest) {
 std::optional<std::string> platform_of(const Json& json) {
   const std::string variant = text_of(member(json, "variant"));
   const std::string processor = text_of(member(json, "architecture"));
-  return processor.empty() ? std::nullopt : std::optional(fmt::format("{}/{}{}{}", text_of(member(json, "os")), processor, variant.empty() ? "" : "/", variant));
+  return processor.empty() ? std::nullopt
+                           : std::optional(fmt::format("{}/{}{}{}", text_of(member(json, "os")), processor,
+                                                       variant.empty() ? "" : "/", variant));
 }
 
 bool matches_platform(const std::optional<std::string>& platform, const std::string& asked) {
   std::string wanted = replace_all(replace_all(lower(asked), "x86_64", "amd64"), "aarch64", "arm64");
   wanted = contains(wanted, "/") ? wanted : "linux/" + wanted;
-  return platform && (platform == wanted || platform->starts_with(wanted + "/") || *platform + "/v8" == wanted);
+  return platform &&
+         (platform == wanted || platform->starts_with(wanted + "/") || *platform + "/v8" == wanted);
 }
 
 class ManifestReader {
  public:
-  ManifestReader(BlobStore& store, const std::optional<std::string>& platform) : store_(store), platform_(platform) {}
+  ManifestReader(BlobStore& store, const std::optional<std::string>& platform)
+      : store_(store), platform_(platform) {}
 
   std::optional<std::vector<ImageManifest>> read() {
     if (store_.open("oci-layout") && store_.open("index.json")) {
@@ -86,13 +92,16 @@ class ManifestReader {
     return clean_path(flat_ ? digest.substr(digest.find(':') + 1) : "blobs/" + replace_all(digest, ":", "/"));
   }
 
-  Json blob(const Json& descriptor) { return document(blob_path(descriptor), sha256_of(member(descriptor, "digest"))); }
+  Json blob(const Json& descriptor) {
+    return document(blob_path(descriptor), sha256_of(member(descriptor, "digest")));
+  }
 
   void read_index(const Json& index, const std::string& name, int depth) {  // NOLINT(misc-no-recursion)
     constexpr int deepest_index = 8;
     constexpr std::size_t most_manifests = 1000;
     for (const Json& descriptor : member(index, "manifests")) {
-      const std::string tag = text_of(member(member(descriptor, "annotations"), "org.opencontainers.image.ref.name"));
+      const std::string tag =
+          text_of(member(member(descriptor, "annotations"), "org.opencontainers.image.ref.name"));
       const auto platform = platform_of(member(descriptor, "platform"));
       // `docker save` lists every platform of an image, and holds only those that were pulled.
       const bool left_out = platform && depth > 0 && !store_.open(blob_path(descriptor));
@@ -100,11 +109,13 @@ class ManifestReader {
         continue;
       }
       if (depth > deepest_index || seen_.size() > most_manifests) {
-        throw Error("refused: the image has more than {} manifests, or indexes more than {} deep", most_manifests, deepest_index);
+        throw Error("refused: the image has more than {} manifests, or indexes more than {} deep",
+                    most_manifests, deepest_index);
       }
       const Json manifest = blob(descriptor);
       const std::string label = name.empty() ? tag : name;
-      manifest.contains("manifests") ? read_index(manifest, label, depth + 1) : read_oci_manifest(manifest, label);
+      manifest.contains("manifests") ? read_index(manifest, label, depth + 1)
+                                     : read_oci_manifest(manifest, label);
     }
   }
 
@@ -115,7 +126,9 @@ class ManifestReader {
     }
     ImageManifest image{.name = name};
     for (const Json& descriptor : member(manifest, "layers")) {
-      image.layers.push_back({blob_path(descriptor), {.digest = text_of(member(descriptor, "digest"))}, sha256_of(member(descriptor, "digest"))});
+      image.layers.push_back({blob_path(descriptor),
+                              {.digest = text_of(member(descriptor, "digest"))},
+                              sha256_of(member(descriptor, "digest"))});
     }
     add_image(std::move(image), blob(member(manifest, "config")));
   }
@@ -126,7 +139,10 @@ class ManifestReader {
     for (const Json& layer : member(saved, "Layers")) {
       const std::string path = clean_path(text_of(layer));
       const std::string file = base_name(path);
-      image.layers.push_back({path, {.digest = path}, starts_with_digest(file) ? std::optional(file.substr(0, digest_length)) : std::nullopt});
+      image.layers.push_back(
+          {path,
+           {.digest = path},
+           starts_with_digest(file) ? std::optional(file.substr(0, digest_length)) : std::nullopt});
     }
     add_image(std::move(image), document(clean_path(text_of(member(saved, "Config")))));
   }
@@ -143,17 +159,20 @@ class ManifestReader {
     for (const Json& step : member(config, "history")) {
       if (member(step, "empty_layer") != true) {
         constexpr std::size_t longest_step = 300;
-        steps.push_back(keep_head(valid_utf8(join(split(text_of(member(step, "created_by")), " \t\n"), " ")), longest_step));
+        steps.push_back(keep_head(valid_utf8(join(split(text_of(member(step, "created_by")), " \t\n"), " ")),
+                                  longest_step));
       }
     }
     const Json& diff_ids = member(member(config, "rootfs"), "diff_ids");
     if (diff_ids.is_array() && diff_ids.size() != image.layers.size()) {
-      throw Error("corrupt: the image's manifest has {}, and its configuration {}", counted(image.layers.size(), "layer"), diff_ids.size());
+      throw Error("corrupt: the image's manifest has {}, and its configuration {}",
+                  counted(image.layers.size(), "layer"), diff_ids.size());
     }
     for (std::size_t at = 0; at < image.layers.size(); ++at) {
       LayerSource& source = image.layers[at];
       source.layer.number = static_cast<int>(at + 1);
-      source.layer.created_by = steps.size() == image.layers.size() && !steps[at].empty() ? std::optional(steps[at]) : std::nullopt;
+      source.layer.created_by =
+          steps.size() == image.layers.size() && !steps[at].empty() ? std::optional(steps[at]) : std::nullopt;
       source.diff_id = diff_ids.is_array() ? sha256_of(diff_ids[at]) : std::nullopt;
     }
     images_.push_back(std::move(image));
@@ -172,9 +191,12 @@ class ManifestReader {
     utsname machine{};
     ::uname(&machine);
     const std::string wanted = platform_.value_or(machine.machine);
-    std::erase_if(images_, [&](const ImageManifest& image) { return (platform_ || by_name[image.name].size() > 1) && !matches_platform(image.platform, wanted); });
+    std::erase_if(images_, [&](const ImageManifest& image) {
+      return (platform_ || by_name[image.name].size() > 1) && !matches_platform(image.platform, wanted);
+    });
     if (images_.empty()) {
-      throw Error("it has no image for {}; choose from {} with --platform", wanted, listing({platforms.begin(), platforms.end()}));
+      throw Error("it has no image for {}; choose from {} with --platform", wanted,
+                  listing({platforms.begin(), platforms.end()}));
     }
     return std::move(images_);
   }
@@ -190,13 +212,17 @@ class ManifestReader {
 }  // namespace
 
 bool may_be_image_part(std::string_view path) {
-  constexpr std::array names{"manifest.json", "index.json", "oci-layout", "version", "etc/passwd", "etc/group"};
+  constexpr std::array names{"manifest.json", "index.json", "oci-layout",
+                             "version",       "etc/passwd", "etc/group"};
   const bool at_top = !contains(path, "/");
-  return std::find(names.begin(), names.end(), path) != names.end() || path.starts_with("blobs/") || base_name(path) == "layer.tar" ||
-         (at_top && (path.ends_with(".json") || contains(path, ".tar") || path.starts_with("sha256:") || starts_with_digest(path)));
+  return std::find(names.begin(), names.end(), path) != names.end() || path.starts_with("blobs/") ||
+         base_name(path) == "layer.tar" ||
+         (at_top && (path.ends_with(".json") || contains(path, ".tar") || path.starts_with("sha256:") ||
+                     starts_with_digest(path)));
 }
 
-std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store, const std::optional<std::string>& platform) {
+std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store,
+                                                         const std::optional<std::string>& platform) {
   return ManifestReader(store, platform).read();
 }
 

@@ -17,7 +17,8 @@ struct DeferredEntry {
 
 class PackageReader {
  public:
-  PackageReader(Source& source, Packing packing, const Examination& examination) : source_(source), packing_(packing), examination_(examination) {}
+  PackageReader(Source& source, Packing packing, const Examination& examination)
+      : source_(source), packing_(packing), examination_(examination) {}
 
   Listing read() {
     std::optional<Archive> archive;
@@ -51,15 +52,19 @@ class PackageReader {
   }
 
   Contents examine_entry(Source& source, const ArchiveEntry& entry, std::optional<FileRange> range) const {
-    const Examination inner{examination_.options, examination_.allowance, examination_.depth + 1, range, packing_ == Packing::tar && may_be_image_part(entry.path)};
+    const Examination inner{examination_.options, examination_.allowance, examination_.depth + 1, range,
+                            packing_ == Packing::tar && may_be_image_part(entry.path)};
     if (packing_ == Packing::tar && range) {
       return examine(source, inner);
     }
     // A zip entry is inflated here, and a sparse tar entry grows.
-    WatchedSource counted_source(source, [&](std::string_view data) { examination_.allowance.count_output(data.size()); });
+    WatchedSource counted_source(
+        source, [&](std::string_view data) { examination_.allowance.count_output(data.size()); });
     Contents contents = examine(counted_source, inner);
     try {
-      counted_source.skip(packing_ == Packing::zip && contents.haul.unreadable.empty() ? UINT64_MAX : 0);  // up to its checksum
+      counted_source.skip(packing_ == Packing::zip && contents.haul.unreadable.empty()
+                              ? UINT64_MAX
+                              : 0);  // up to its checksum
     } catch (const Refusal&) {
       throw;
     } catch (const Error& error) {
@@ -85,7 +90,8 @@ class PackageReader {
     ++listing_.files_seen;
     // To come back to a zip entry means to read the zip's directory again.
     constexpr std::size_t most_revisited = 64;
-    const bool revisit = packing_ == Packing::zip && examination_.range && entry.size >= 8 * MiB && deferred_.size() < most_revisited;
+    const bool revisit = packing_ == Packing::zip && examination_.range && entry.size >= 8 * MiB &&
+                         deferred_.size() < most_revisited;
     if (revisit || (archive.entry_range() && entry.size >= 256 * KiB)) {
       deferred_.push_back({index, entry, archive.entry_range()});
     } else {
@@ -106,7 +112,9 @@ class PackageReader {
   }
 
   void examine_deferred() {
-    std::stable_sort(deferred_.begin(), deferred_.end(), [](const DeferredEntry& a, const DeferredEntry& b) { return a.entry.size > b.entry.size; });
+    std::stable_sort(deferred_.begin(), deferred_.end(), [](const DeferredEntry& a, const DeferredEntry& b) {
+      return a.entry.size > b.entry.size;
+    });
     std::vector<Contents> results(deferred_.size());
     parallel_for(deferred_.size(), [&](std::size_t at) { results[at] = examine_again(deferred_[at]); });
     for (std::size_t at = 0; at < results.size(); ++at) {
@@ -137,7 +145,9 @@ class UnpackedStore : public BlobStore {
 
 }  // namespace
 
-Listing read_package(Source& source, Packing packing, const Examination& examination) { return PackageReader(source, packing, examination).read(); }
+Listing read_package(Source& source, Packing packing, const Examination& examination) {
+  return PackageReader(source, packing, examination).read();
+}
 
 Haul haul_of(const FileTree& tree, const ExamineOptions& options) {
   struct Names {

@@ -18,7 +18,8 @@ bool matches_glob(const std::string& path, const std::string& glob) {
   pattern = replace_all(pattern.substr(0, pattern.find_last_not_of('/') + 1), "[/", "[!");
   const std::string plain = "/" + replace_all(path, "!", "/");
   for (std::size_t slash = 0; slash != std::string::npos; slash = plain.find('/', slash + 1)) {
-    if (::fnmatch(pattern.c_str(), plain.c_str() + slash + (pattern.starts_with('/') ? 0 : 1), FNM_LEADING_DIR) == 0) {
+    if (::fnmatch(pattern.c_str(), plain.c_str() + slash + (pattern.starts_with('/') ? 0 : 1),
+                  FNM_LEADING_DIR) == 0) {
       return true;
     }
   }
@@ -28,11 +29,14 @@ bool matches_glob(const std::string& path, const std::string& glob) {
 /// The files of an OCI layout or an unpacked `docker save`, read when they are asked for.
 class DirectoryStore : public BlobStore {
  public:
-  DirectoryStore(fs::path directory, const ExamineOptions& options) : directory_(std::move(directory)), options_(options) {}
+  DirectoryStore(fs::path directory, const ExamineOptions& options)
+      : directory_(std::move(directory)), options_(options) {}
 
   std::shared_ptr<const Contents> open(const std::string& path) override {
     std::error_code ignored;
-    return fs::is_regular_file(directory_ / path, ignored) ? std::make_shared<const Contents>(examine_path(directory_ / path, options_, true)) : nullptr;
+    return fs::is_regular_file(directory_ / path, ignored)
+               ? std::make_shared<const Contents>(examine_path(directory_ / path, options_, true))
+               : nullptr;
   }
 
  private:
@@ -50,8 +54,11 @@ class Search {
     }
     examine_files();
     haul_.absorb(std::move(walk_.faults()));
-    haul_.files_excluded += std::erase_if(haul_.files, [&](const FoundFile& file) { return excluded(file.path) || any_excluded(file.other_paths); });
-    haul_.files_excluded += std::erase_if(haul_.unreadable, [&](const Unreadable& input) { return excluded(input.path); });
+    haul_.files_excluded += std::erase_if(haul_.files, [&](const FoundFile& file) {
+      return excluded(file.path) || any_excluded(file.other_paths);
+    });
+    haul_.files_excluded +=
+        std::erase_if(haul_.unreadable, [&](const Unreadable& input) { return excluded(input.path); });
     const auto by_path = [](const auto& a, const auto& b) { return a.path < b.path; };
     std::sort(haul_.files.begin(), haul_.files.end(), by_path);
     std::stable_sort(haul_.unreadable.begin(), haul_.unreadable.end(), by_path);
@@ -61,7 +68,8 @@ class Search {
 
  private:
   [[nodiscard]] bool excluded(const std::string& path) const {
-    return std::any_of(options_.excludes.begin(), options_.excludes.end(), [&](const std::string& glob) { return matches_glob(path, glob); });
+    return std::any_of(options_.excludes.begin(), options_.excludes.end(),
+                       [&](const std::string& glob) { return matches_glob(path, glob); });
   }
 
   [[nodiscard]] bool any_excluded(const Strings& paths) const {
@@ -83,11 +91,13 @@ class Search {
     const auto type = target == "-" ? fs::file_type::fifo : fs::status(target, ignored).type();
     if (type == fs::file_type::directory) {
       walk_.add_directory(target);
-    } else if (type == fs::file_type::not_found && options_.examine.open_packages && looks_like_image_name(target)) {
+    } else if (type == fs::file_type::not_found && options_.examine.open_packages &&
+               looks_like_image_name(target)) {
       take(examine_named_image(target, options_.examine), {{target}, 0, true});
     } else if (type == fs::file_type::fifo && options_.examine.open_packages) {
       take(examine_path(target, options_.examine), {{input_name(target)}, 0, true});
-    } else if (type == fs::file_type::regular || type == fs::file_type::not_found || type == fs::file_type::none) {
+    } else if (type == fs::file_type::regular || type == fs::file_type::not_found ||
+               type == fs::file_type::none) {
       walk_.add_file(target, true);
       add_dependencies(target);
     } else {
@@ -116,7 +126,9 @@ class Search {
   void take(Contents contents, const WalkedFile& file) {
     Haul& haul = contents.haul;
     if (file.named && haul.empty() && contents.kind == Contents::Kind::other) {
-      haul.unreadable.push_back({"", "it is empty, or no kind of binary, package or image that gpuprobe knows; for a script, try `gpuprobe run`"});
+      haul.unreadable.push_back({"",
+                                 "it is empty, or no kind of binary, package or image that gpuprobe knows; "
+                                 "for a script, try `gpuprobe run`"});
     } else if (file.named && contents.kind == Contents::Kind::archive && !options_.examine.open_packages) {
       haul.unreadable.push_back({"", "it is a package or an image; unpack it first, or use `gpuprobe scan`"});
     }
@@ -131,8 +143,10 @@ class Search {
 
   void examine_files() {
     std::vector<WalkedFile>& files = walk_.files();
-    haul_.files_excluded += std::erase_if(files, [&](const WalkedFile& file) { return any_excluded(file.paths); });
-    std::stable_partition(files.begin(), files.end(), [](const WalkedFile& file) { return file.size >= 16 * MiB; });
+    haul_.files_excluded +=
+        std::erase_if(files, [&](const WalkedFile& file) { return any_excluded(file.paths); });
+    std::stable_partition(files.begin(), files.end(),
+                          [](const WalkedFile& file) { return file.size >= 16 * MiB; });
     parallel_for(files.size(), [&](std::size_t at) {
       const std::string& path = files[at].paths.front();
       progress_.show(fmt::format("{} of {}: {}", at + 1, files.size(), base_name(path)));
@@ -142,13 +156,16 @@ class Search {
 
   const SearchOptions& options_;
   Progress progress_;
-  Walk walk_{[this](const std::string& path) { return excluded(path); }, [this](const std::string& directory) { return claim_image(directory); }};
+  Walk walk_{[this](const std::string& path) { return excluded(path); },
+             [this](const std::string& directory) { return claim_image(directory); }};
   std::mutex mutex_;
   Haul haul_;
 };
 
 }  // namespace
 
-Haul search_targets(const Strings& targets, const SearchOptions& options) { return Search(options).run(targets); }
+Haul search_targets(const Strings& targets, const SearchOptions& options) {
+  return Search(options).run(targets);
+}
 
 }  // namespace gpuprobe

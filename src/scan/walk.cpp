@@ -15,9 +15,11 @@ namespace {
 
 /// Reading the kernel's file systems can block or have effects, and they hold no programs.
 bool is_kernel_file_system(const std::string& path) {
-  constexpr std::array<long, 6> types{PROC_SUPER_MAGIC, SYSFS_MAGIC, DEVPTS_SUPER_MAGIC, CGROUP_SUPER_MAGIC, DEBUGFS_MAGIC, SECURITYFS_MAGIC};
+  constexpr std::array<long, 6> types{PROC_SUPER_MAGIC,   SYSFS_MAGIC,   DEVPTS_SUPER_MAGIC,
+                                      CGROUP_SUPER_MAGIC, DEBUGFS_MAGIC, SECURITYFS_MAGIC};
   struct statfs system {};
-  return ::statfs(path.c_str(), &system) == 0 && std::find(types.begin(), types.end(), system.f_type) != types.end();
+  return ::statfs(path.c_str(), &system) == 0 &&
+         std::find(types.begin(), types.end(), system.f_type) != types.end();
 }
 
 bool is_device_directory(const struct stat& status) {
@@ -36,7 +38,8 @@ std::optional<fs::path> resolve_under(const fs::path& root, fs::path path) {
     if (name == "/" || name == "..") {
       real = name == "/" || real == root ? root : real.parent_path();
     } else if (fs::is_symlink(real / name, problem)) {
-      path = path.empty() ? fs::read_symlink(real / name, problem) : fs::read_symlink(real / name, problem) / path;
+      path = path.empty() ? fs::read_symlink(real / name, problem)
+                          : fs::read_symlink(real / name, problem) / path;
       ++links;
     } else if (name != ".") {
       real /= name;
@@ -49,7 +52,9 @@ std::optional<fs::path> resolve_under(const fs::path& root, fs::path path) {
 
 void Walk::note_file(const std::string& path, const struct stat& status, bool named) {
   const auto [known, fresh] = known_.emplace(Identity{status.st_dev, status.st_ino}, files_.size());
-  WalkedFile& file = fresh ? files_.emplace_back(WalkedFile{.size = static_cast<std::uint64_t>(status.st_size)}) : files_[known->second];
+  WalkedFile& file = fresh
+                         ? files_.emplace_back(WalkedFile{.size = static_cast<std::uint64_t>(status.st_size)})
+                         : files_[known->second];
   if (std::find(file.paths.begin(), file.paths.end(), path) == file.paths.end() && file.paths.size() < 100) {
     file.paths.push_back(path);
   }
@@ -72,7 +77,8 @@ void Walk::list(const std::string& directory, Strings& directories, Strings& lin
     faults_.unreadable.push_back({directory, errno_text()});
     return;
   }
-  if (!known_.emplace(Identity{status.st_dev, status.st_ino}, 0).second || is_kernel_file_system(directory) || is_device_directory(status) || claim_(directory)) {
+  if (!known_.emplace(Identity{status.st_dev, status.st_ino}, 0).second || is_kernel_file_system(directory) ||
+      is_device_directory(status) || claim_(directory)) {
     return;
   }
   for (const auto& name : list_directory(directory)) {
@@ -95,15 +101,18 @@ void Walk::follow(const std::string& link, const std::string& root, Strings& dir
   std::error_code problem;
   const fs::path top = fs::canonical(root, problem);
   // In an unpacked image, an absolute link means that image's files and not this machine's.
-  const bool own_root = top != "/" && path_exists(top / "usr") && (path_exists(top / "etc") || path_exists(top / "lib"));
-  const fs::path target = own_root ? resolve_under(top, link.substr(root.size())).value_or("") : fs::canonical(link, problem);
+  const bool own_root =
+      top != "/" && path_exists(top / "usr") && (path_exists(top / "etc") || path_exists(top / "lib"));
+  const fs::path target =
+      own_root ? resolve_under(top, link.substr(root.size())).value_or("") : fs::canonical(link, problem);
   struct stat status {};
   if (::stat(target.c_str(), &status) != 0 || is_kernel_file_system(target)) {
     return;
   }
   if (S_ISREG(status.st_mode) && (!own_root || known_.contains({status.st_dev, status.st_ino}))) {
     note_file(link, status, false);
-  } else if (S_ISDIR(status.st_mode) && !own_root && !leave_out_(link) && !top.string().starts_with((target / "").string())) {
+  } else if (S_ISDIR(status.st_mode) && !own_root && !leave_out_(link) &&
+             !top.string().starts_with((target / "").string())) {
     directories.push_back(link);
   }
 }

@@ -19,7 +19,8 @@ namespace {
 using tracer::Note;
 using tracer::Role;
 
-/// The driver also calls its compiler to look through a fatbin, which takes microseconds; no compilation is as short.
+/// The driver also calls its compiler to look through a fatbin, which takes microseconds; no compilation is
+/// as short.
 constexpr Millis shortest_compilation(1);
 
 const char* phase_of(const TraceEvent& call) {
@@ -50,15 +51,22 @@ const char* phase_of(const TraceEvent& call) {
 
 /// Programs probe for features and for free memory, so most errors explain nothing.
 bool may_explain_failure(const TraceEvent& call, const Program& program) {
-  const bool essential = call.is(Role::init) || call.is(Role::retain_context) || call.is(Role::create_context);
-  const bool about_images = call.result == 209 || call.result == 218 || (call.result >= 221 && call.result <= 223);
-  return call.hook->role <= Role::query && call.result != 0 && (essential || about_images || (call.result == 3 && program.forked_after_init));
+  const bool essential =
+      call.is(Role::init) || call.is(Role::retain_context) || call.is(Role::create_context);
+  const bool about_images =
+      call.result == 209 || call.result == 218 || (call.result >= 221 && call.result <= 223);
+  return call.hook->role <= Role::query && call.result != 0 &&
+         (essential || about_images || (call.result == 3 && program.forked_after_init));
 }
 
 class Analysis {
  public:
   Analysis(const Recording& recording, LoadedCode& code, Report& report)
-      : recording_(recording), code_(code), report_(report), start_(recording.outline()), programs_(recording.tracer_path()) {}
+      : recording_(recording),
+        code_(code),
+        report_(report),
+        start_(recording.outline()),
+        programs_(recording.tracer_path()) {}
 
   Start run() {
     const std::vector<TraceEvent> events = recording_.events();
@@ -70,32 +78,45 @@ class Analysis {
     add_programs();
     add_launches();
     start_.host_objects = host_.objects(start_.startup(), recording_.poll().intervals());
-    for (const auto& [compiler, span] : host_.compiler_samples()) {
-      add_compilation({.kind = Compilation::Kind::library, .source = compiler}, span);
+    std::vector<Span> sampled = host_.sampled_spans();
+    for (const auto& [compiler, spans] : host_.compiler_samples()) {
+      for (const Span& span : spans) {
+        add_compilation({.kind = Compilation::Kind::library, .source = compiler}, sampled.emplace_back(span));
+      }
     }
     finish_compilations();
     if (!start_.cuda_seen && host_.saw_driver_at_work()) {
-      start_.blind_spots.emplace_back("The driver was at work, but its calls bypass the loader's audit interface, as in code built with -fno-plt.");
+      start_.blind_spots.emplace_back(
+          "The driver was at work, but its calls bypass the loader's audit interface, as in code built with "
+          "-fno-plt.");
     }
-    build_timeline(start_, std::move(spans_), host_.sampled_spans(), recording_.poll().intervals());
+    build_timeline(start_, std::move(spans_), sampled, recording_.poll().intervals());
     return std::move(start_);
   }
 
  private:
   /// A call that never returned lasted as long as its process.
   [[nodiscard]] Millis end_of(const Program& program) const {
-    const bool outlived = programs_.all().front().pid == program.pid && programs_.current(program.pid) == &program;
-    return std::clamp(outlived ? start_.wall : program.end.value_or(recording_.poll().last_seen(program.pid).value_or(program.start)), program.start, std::max(start_.wall, program.start));
+    const bool outlived =
+        programs_.all().front().pid == program.pid && programs_.current(program.pid) == &program;
+    return std::clamp(
+        outlived ? start_.wall
+                 : program.end.value_or(recording_.poll().last_seen(program.pid).value_or(program.start)),
+        program.start, std::max(start_.wall, program.start));
   }
 
-  [[nodiscard]] Span span_of(const TraceEvent& event, const Program& program, const char* phase, std::string name) const {
-    return {phase, std::move(name), event.pid, event.tid, event.start, std::max(event.end.value_or(end_of(program)) - event.start, Millis{})};
+  [[nodiscard]] Span span_of(const TraceEvent& event, const Program& program, const char* phase,
+                             std::string name) const {
+    return {phase,       std::move(name),
+            event.pid,   event.tid,
+            event.start, std::max(event.end.value_or(end_of(program)) - event.start, Millis{})};
   }
 
   /// The innermost traced call that this thread is in.
   const TraceEvent* enclosing_call(const TraceEvent& event) {
     auto& calls = open_calls_[event.tid];
-    while (!calls.empty() && (calls.back()->pid != event.pid || (calls.back()->end && calls.back()->end <= event.start))) {
+    while (!calls.empty() &&
+           (calls.back()->pid != event.pid || (calls.back()->end && calls.back()->end <= event.start))) {
       calls.pop_back();
     }
     return calls.empty() ? nullptr : calls.back();
@@ -111,13 +132,16 @@ class Analysis {
     } else if (event.note == Note::loading && event.end) {
       loading_[event.pid] = spans_.size();
       spans_.push_back(span_of(event, program, phase::library_load, ""));
-    } else if (event.note == Note::object && loading_.contains(event.pid) && spans_[loading_[event.pid]].name.empty()) {
+    } else if (event.note == Note::object && loading_.contains(event.pid) &&
+               spans_[loading_[event.pid]].name.empty()) {
       spans_[loading_[event.pid]].name = base_name(event.text);
     } else if (event.note == Note::variable) {
-      contains(event.text, "=") ? add_assignment(report_.environment, event.text) : static_cast<void>(report_.environment.erase(std::string(event.text)));
+      contains(event.text, "=") ? add_assignment(report_.environment, event.text)
+                                : static_cast<void>(report_.environment.erase(std::string(event.text)));
     } else if (event.note == Note::cache_entry) {
       const bool written = event.values[0] != 0;
-      (written ? start_.cache_stores : start_.cache_hits) += cache_entries_.emplace(event.text).second || written ? 1U : 0U;
+      (written ? start_.cache_stores : start_.cache_hits) +=
+          cache_entries_.emplace(event.text).second || written ? 1U : 0U;
     }
   }
 
@@ -126,17 +150,21 @@ class Analysis {
     start_.cuda_seen = start_.cuda_seen || !call.is(Role::compile);
     if (call.note == Note::context) {
       add_context(call, program, span);
-    } else if (call.is(Role::jit) && span.duration >= shortest_compilation && (outer == nullptr || outer->result != 209)) {
+    } else if (call.is(Role::jit) && span.duration >= shortest_compilation &&
+               (outer == nullptr || outer->result != 209)) {
       add_jit(call, program, outer, span);
     } else if (call.is(Role::compile)) {
-      const char* name = contains(span.name, "nvrtc") ? "NVRTC" : (contains(span.name, "nvvm") ? "NVVM" : "nvJitLink");
-      add_compilation({.kind = Compilation::Kind::library, .source = name, .call = span.name, .count = 1}, span);
+      const char* name =
+          contains(span.name, "nvrtc") ? "NVRTC" : (contains(span.name, "nvvm") ? "NVVM" : "nvJitLink");
+      add_compilation({.kind = Compilation::Kind::library, .source = name, .call = span.name, .count = 1},
+                      span);
     } else if (call.is(Role::pin) && call.result == 0) {
       start_.pinned_bytes += call.values[1];
     } else if (call.is(Role::launch) && call.result == 0 && call.end) {
       (span.phase == phase::first_launch ? first_launches_ : steady_launches_).push_back(span.duration);
       launched_.emplace(call.pid, *call.end);
-    } else if ((call.is(Role::wait) || call.is(Role::blocking_copy)) && call.end && launched_.contains(call.pid) && call.start >= launched_[call.pid]) {
+    } else if ((call.is(Role::wait) || call.is(Role::blocking_copy)) && call.end &&
+               launched_.contains(call.pid) && call.start >= launched_[call.pid]) {
       start_.first_kernel = std::min(start_.first_kernel.value_or(*call.end), *call.end);
     }
     if (may_explain_failure(call, program)) {
@@ -150,25 +178,33 @@ class Analysis {
     const ObjectFile* creator = cuda_caller(frames, programs_);
     const int gpu = note_device(call.text, program, report_);
     gpu_of_[call.pid] = gpu;
-    start_.contexts.push_back({.pid = call.pid, .gpu = gpu, .start = span.start, .duration = span.duration,
+    start_.contexts.push_back({.pid = call.pid,
+                               .gpu = gpu,
+                               .start = span.start,
+                               .duration = span.duration,
                                .creator = creator != nullptr ? std::optional(creator->path()) : std::nullopt,
-                               .call = outermost_cuda_call(frames, programs_).value_or(span.name), .used = call.values[0] != 0});
+                               .call = outermost_cuda_call(frames, programs_).value_or(span.name),
+                               .used = call.values[0] != 0});
   }
 
-  /// Modules can be loaded while their context is still being made, so any GPU of the run may have to stand in.
+  /// Modules can be loaded while their context is still being made, so any GPU of the run may have to stand
+  /// in.
   LoadConditions conditions_of(const Program& program) {
     for (const TraceEvent& event : report_.gpus.empty() ? recording_.events() : std::vector<TraceEvent>()) {
       if (event.note == Note::context && report_.gpus.empty()) {
         note_device(event.text, program, report_);
       }
     }
-    const Gpu* gpu = gpu_of_.contains(program.pid) ? find_gpu(report_, gpu_of_[program.pid]) : (report_.gpus.empty() ? nullptr : &report_.gpus.front());
-    return load_conditions(gpu != nullptr ? gpu->arch.value_or(Arch{}) : Arch{}, driver_release(report_), report_.environment);
+    const Gpu* gpu = gpu_of_.contains(program.pid) ? find_gpu(report_, gpu_of_[program.pid])
+                                                   : (report_.gpus.empty() ? nullptr : &report_.gpus.front());
+    return load_conditions(gpu != nullptr ? gpu->arch.value_or(Arch{}) : Arch{}, driver_release(report_),
+                           report_.environment);
   }
 
   void add_file(const std::string& path, const LoadConditions& conditions) {
     const FoundFile* found = code_.file_at(path);
-    if (found != nullptr && conditions.gpu != Arch{} && first_where(report_.files, [&](const File& file) { return file.path == path; }) == nullptr) {
+    if (found != nullptr && conditions.gpu != Arch{} &&
+        first_where(report_.files, [&](const File& file) { return file.path == path; }) == nullptr) {
       report_.files.push_back(judge_file(*found, {conditions}));
     }
   }
@@ -186,7 +222,8 @@ class Analysis {
     }
     span.phase = phase::ptx_jit;
     span.name = source.file ? base_name(*source.file) : "PTX";
-    add_compilation({.source = source.file, .candidates = source.candidates, .call = paying, .count = 1}, span);
+    add_compilation({.source = source.file, .candidates = source.candidates, .call = paying, .count = 1},
+                    span);
   }
 
   void add_compilation(const Compilation& one, const Span& span) {
@@ -205,16 +242,23 @@ class Analysis {
       tally.compilation.time = covered_time(tally.spans);
       start_.compilations.push_back(tally.compilation);
     }
-    std::stable_sort(start_.compilations.begin(), start_.compilations.end(), [](const Compilation& a, const Compilation& b) { return a.time > b.time; });
+    std::stable_sort(start_.compilations.begin(), start_.compilations.end(),
+                     [](const Compilation& a, const Compilation& b) { return a.time > b.time; });
   }
 
   void add_error(const TraceEvent& call, const Program& program, const std::string& name) {
-    CallError* known = first_where(start_.errors, [&](const CallError& error) { return error.call == name && error.code == call.result; });
+    CallError* known = first_where(start_.errors, [&](const CallError& error) {
+      return error.call == name && error.code == call.result;
+    });
     if (known == nullptr) {
-      known = &start_.errors.emplace_back(CallError{name, call.result, call.pid, 0, program.forked_after_init});
+      known =
+          &start_.errors.emplace_back(CallError{name, call.result, call.pid, 0, program.forked_after_init});
       const LoadConditions conditions = conditions_of(program);
-      for (const FoundFile* file : call.result >= 209 && call.result <= 223 ? code_.files_of(program, conditions, {Fit::no_image, Fit::ptx_too_new, Fit::jit_disabled, Fit::compression_too_new})
-                                                                            : std::vector<const FoundFile*>()) {
+      for (const FoundFile* file : call.result >= 209 && call.result <= 223
+                                       ? code_.files_of(program, conditions,
+                                                        {Fit::no_image, Fit::ptx_too_new, Fit::jit_disabled,
+                                                         Fit::compression_too_new})
+                                       : std::vector<const FoundFile*>()) {
         add_file(file->path, conditions);
       }
       note_driver(program, report_);
@@ -225,15 +269,19 @@ class Analysis {
   void add_programs() {
     constexpr std::size_t most_processes = 1000;
     for (const Program& program : programs_.all()) {
-      const TracedProcess process{program.pid, program.path, program.start, end_of(program), program.forked_from};
+      const TracedProcess process{program.pid, program.path, program.start, end_of(program),
+                                  program.forked_from};
       const Program* successor = programs_.current(program.pid);
-      const bool only_exec = program.forked_from && successor != &program && process.end - process.start < Millis(50);
+      const bool only_exec =
+          program.forked_from && successor != &program && process.end - process.start < Millis(50);
       if (!only_exec && start_.processes.size() < most_processes) {
         start_.processes.push_back(process);
       }
       // A command that is itself a compiler does not compile at run time.
-      if (const auto compiler = compiler_program(program.path); compiler && !program.forked_from && program.pid != programs_.all().front().pid) {
-        spans_.push_back({phase::runtime_compile, *compiler, program.pid, program.pid, process.start, process.end - process.start});
+      if (const auto compiler = compiler_program(program.path);
+          compiler && !program.forked_from && program.pid != programs_.all().front().pid) {
+        spans_.push_back({phase::runtime_compile, *compiler, program.pid, program.pid, process.start,
+                          process.end - process.start});
         add_compilation({.kind = Compilation::Kind::child, .source = compiler, .count = 1}, spans_.back());
       }
     }
@@ -249,7 +297,8 @@ class Analysis {
       launches.first_total = std::accumulate(first_launches_.begin(), first_launches_.end(), Millis{});
       launches.first_median = median(first_launches_);
     }
-    launches.steady_median = steady_launches_.empty() ? std::nullopt : std::optional(median(steady_launches_));
+    launches.steady_median =
+        steady_launches_.empty() ? std::nullopt : std::optional(median(steady_launches_));
     start_.kernel_awaited = start_.first_kernel.has_value();
     for (const auto& [pid, time] : start_.kernel_awaited ? std::map<int, Millis>() : launched_) {
       start_.first_kernel = std::min(start_.first_kernel.value_or(time), time);
@@ -282,6 +331,8 @@ class Analysis {
 
 }  // namespace
 
-Start analyse_recording(const Recording& recording, LoadedCode& code, Report& report) { return Analysis(recording, code, report).run(); }
+Start analyse_recording(const Recording& recording, LoadedCode& code, Report& report) {
+  return Analysis(recording, code, report).run();
+}
 
 }  // namespace gpuprobe

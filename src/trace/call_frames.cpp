@@ -46,12 +46,14 @@ class DwarfCursor {
 };
 
 DwarfCursor frame_record(const ElfFile& elf, std::uint64_t address) {
-  return DwarfCursor(elf.read(address + 4, std::min<std::size_t>(value_at<std::uint32_t>(elf.read(address, 4), 0), 1 * MiB)));
+  return DwarfCursor(elf.read(
+      address + 4, std::min<std::size_t>(value_at<std::uint32_t>(elf.read(address, 4), 0), 1 * MiB)));
 }
 
 class RuleBuilder {
  public:
-  RuleBuilder(int machine, DwarfCursor& common) : sp_(machine == EM_AARCH64 ? 31 : 7), fp_(machine == EM_AARCH64 ? 29 : 6) {
+  RuleBuilder(int machine, DwarfCursor& common)
+      : sp_(machine == EM_AARCH64 ? 31 : 7), fp_(machine == EM_AARCH64 ? 29 : 6) {
     common.skip(5);
     const std::string augmentation = common.text();
     code_unit_ = common.leb128();
@@ -78,7 +80,9 @@ class RuleBuilder {
         distance -= (code >= 0x40 ? operand : extended(code, cursor)) * code_unit_;
       }
     }
-    return state_.base == sp_ || state_.base == fp_ ? std::optional(FrameRule{state_.offset, state_.base == fp_, state_.fp_at, state_.return_at}) : std::nullopt;
+    return state_.base == sp_ || state_.base == fp_
+               ? std::optional(FrameRule{state_.offset, state_.base == fp_, state_.fp_at, state_.return_at})
+               : std::nullopt;
   }
 
  private:
@@ -169,7 +173,8 @@ std::optional<FrameRule> search_frame_table(const ElfFile& elf, std::uint64_t he
     return std::nullopt;
   }
   const auto table_value = [&](std::uint64_t row, std::uint64_t column) {
-    return header + static_cast<std::uint64_t>(value_at<std::int32_t>(elf.read(header + 12 + 8 * row + 4 * column, 4), 0));
+    return header + static_cast<std::uint64_t>(
+                        value_at<std::int32_t>(elf.read(header + 12 + 8 * row + 4 * column, 4), 0));
   };
   std::uint64_t low = 0;
   for (std::uint64_t high = value_at<std::uint32_t>(head, 8); low + 1 < high;) {

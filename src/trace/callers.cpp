@@ -7,28 +7,35 @@ namespace gpuprobe {
 namespace {
 
 bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(), [&](std::string_view prefix) { return text.starts_with(prefix); });
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 
 bool is_loader(const ObjectFile& object) { return starts_with_any(object.name(), {"ld-linux", "ld-2."}); }
 
 bool is_system_object(const ObjectFile& object) {
-  return is_loader(object) || starts_with_any(object.name(), {"libc.so", "libm.so", "libpthread.so", "libdl.so", "librt.so", "libstdc++.so", "libgcc_s.so", "libffi"});
+  return is_loader(object) ||
+         starts_with_any(object.name(), {"libc.so", "libm.so", "libpthread.so", "libdl.so", "librt.so",
+                                         "libstdc++.so", "libgcc_s.so", "libffi"});
 }
 
 /// "cudaMalloc" and "nppsSet_32f", but not "current_time".
 bool is_cuda_api(std::string_view function) {
   const std::size_t capital = function.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-  const Strings families = split("cu cuda cublas cudnn cufft curand cusolver cusparse cutensor nccl npp nppi npps nvjpeg", " ");
+  const Strings families =
+      split("cu cuda cublas cudnn cufft curand cusolver cusparse cutensor nccl npp nppi npps nvjpeg", " ");
   return std::find(families.begin(), families.end(), function.substr(0, capital)) != families.end();
 }
 
 }  // namespace
 
-bool is_driver_object(const ObjectFile& object) { return starts_with_any(object.name(), {"libcuda.so", "libcudart", "libnvidia-"}); }
+bool is_driver_object(const ObjectFile& object) {
+  return starts_with_any(object.name(), {"libcuda.so", "libcudart", "libnvidia-"});
+}
 
 std::optional<std::string> compiler_library(const ObjectFile& object) {
-  for (const auto& [prefix, name] : {std::pair{"libnvrtc", "NVRTC"}, std::pair{"libnvJitLink", "nvJitLink"}, std::pair{"libnvvm", "NVVM"}}) {
+  for (const auto& [prefix, name] : {std::pair{"libnvrtc", "NVRTC"}, std::pair{"libnvJitLink", "nvJitLink"},
+                                     std::pair{"libnvvm", "NVVM"}}) {
     if (object.name().starts_with(prefix)) {
       return name;
     }
@@ -37,7 +44,9 @@ std::optional<std::string> compiler_library(const ObjectFile& object) {
 }
 
 std::optional<std::string> compiler_program(const std::string& path) {
-  static const Strings compilers = split("nvcc ptxas cicc cudafe++ fatbinary nvlink ninja cc c++ gcc g++ cc1 cc1plus clang clang++ collect2", " ");
+  static const Strings compilers = split(
+      "nvcc ptxas cicc cudafe++ fatbinary nvlink ninja cc c++ gcc g++ cc1 cc1plus clang clang++ collect2",
+      " ");
   // Distributions add a target before the name and a version after it: x86_64-linux-gnu-gcc-12.
   for (const auto& word : split(base_name(path), "-")) {
     if (std::find(compilers.begin(), compilers.end(), word) != compilers.end()) {
@@ -49,7 +58,8 @@ std::optional<std::string> compiler_program(const std::string& path) {
 
 const ObjectFile* working_object(const Frames& frames, const Programs& programs) {
   for (const Place& frame : frames) {
-    if (is_loader(*frame.object) || (!is_system_object(*frame.object) && !programs.is_tracer(*frame.object))) {
+    if (is_loader(*frame.object) ||
+        (!is_system_object(*frame.object) && !programs.is_tracer(*frame.object))) {
       return frame.object;
     }
   }
@@ -57,12 +67,14 @@ const ObjectFile* working_object(const Frames& frames, const Programs& programs)
 }
 
 bool is_in_loader(const Frames& frames) {
-  return std::any_of(frames.begin(), frames.end(), [](const Place& frame) { return is_loader(*frame.object); });
+  return std::any_of(frames.begin(), frames.end(),
+                     [](const Place& frame) { return is_loader(*frame.object); });
 }
 
 const ObjectFile* cuda_caller(const Frames& frames, const Programs& programs) {
   for (const Place& frame : frames) {
-    if (!is_driver_object(*frame.object) && !is_system_object(*frame.object) && !programs.is_tracer(*frame.object)) {
+    if (!is_driver_object(*frame.object) && !is_system_object(*frame.object) &&
+        !programs.is_tracer(*frame.object)) {
       return frame.object;
     }
   }
@@ -76,7 +88,10 @@ std::optional<std::string> outermost_cuda_call(const Frames& frames, const Progr
     ObjectFile& object = *frames[at].object;
     // Symbol tables are large, and the call is never far from the driver.
     constexpr int most_objects = 4;
-    objects += at > 0 && frames[at - 1].object != &object && !is_driver_object(object) && !is_system_object(object) && !programs.is_tracer(object) ? 1 : 0;
+    objects += at > 0 && frames[at - 1].object != &object && !is_driver_object(object) &&
+                       !is_system_object(object) && !programs.is_tracer(object)
+                   ? 1
+                   : 0;
     if (objects > most_objects) {
       break;
     }

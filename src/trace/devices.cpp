@@ -15,7 +15,8 @@ void note_driver(const Program& program, Report& report) {
 }
 
 int note_device(std::string_view record_text, const Program& program, Report& report) {
-  const auto device = record_text.size() == sizeof(tracer::Device) ? value_at<tracer::Device>(record_text, 0) : tracer::Device{};
+  const auto device = record_text.size() == sizeof(tracer::Device) ? value_at<tracer::Device>(record_text, 0)
+                                                                   : tracer::Device{};
   const std::string name(string_at({device.name.data(), device.name.size()}, 0));
   const bool mig = contains(name, "MIG");
   const std::string uuid = format_uuid({device.uuid.data(), device.uuid.size()}, mig);
@@ -31,8 +32,13 @@ int note_device(std::string_view record_text, const Program& program, Report& re
     ++index;
   }
   const bool plausible = device.major > 0 && device.major < 100 && device.minor >= 0 && device.minor < 10;
-  report.gpus.push_back({.index = index, .name = name, .uuid = uuid, .pci_bus_id = format_pci_address(device.domain, device.bus, device.slot),
-                         .arch = plausible ? std::optional(Arch{device.major * 10 + device.minor}) : std::nullopt, .mig = mig});
+  report.gpus.push_back(
+      {.index = index,
+       .name = name,
+       .uuid = uuid,
+       .pci_bus_id = format_pci_address(device.domain, device.bus, device.slot),
+       .arch = plausible ? std::optional(Arch{device.major * 10 + device.minor}) : std::nullopt,
+       .mig = mig});
   return index;
 }
 

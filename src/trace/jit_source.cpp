@@ -8,7 +8,8 @@ namespace gpuprobe {
 namespace {
 
 /// The file in which `address` lies, if it lies in a module that must be compiled.
-const FoundFile* file_with_module_at(std::uint64_t address, const Program& program, const LoadConditions& conditions, LoadedCode& code) {
+const FoundFile* file_with_module_at(std::uint64_t address, const Program& program,
+                                     const LoadConditions& conditions, LoadedCode& code) {
   const auto place = program.locate(address);
   const FoundFile* file = place ? code.file_at(place->object->path()) : nullptr;
   if (file == nullptr) {
@@ -16,13 +17,17 @@ const FoundFile* file_with_module_at(std::uint64_t address, const Program& progr
   }
   const std::uint64_t offset = place->object->elf()->offset_of(place->address).value_or(0);
   const auto& modules = file->code.modules;
-  const auto after = std::partition_point(modules.begin(), modules.end(), [&](const Module& module) { return module.extent.offset <= offset; });
-  const bool inside = after != modules.begin() && offset - std::prev(after)->extent.offset < std::prev(after)->extent.size;
+  const auto after = std::partition_point(
+      modules.begin(), modules.end(), [&](const Module& module) { return module.extent.offset <= offset; });
+  const bool inside =
+      after != modules.begin() && offset - std::prev(after)->extent.offset < std::prev(after)->extent.size;
   return inside && choose_image(*std::prev(after), conditions).fit == Fit::jit ? file : nullptr;
 }
 
-/// The driver keeps a pointer to the module that it is loading. The one nearest the top of the stack is current.
-const FoundFile* file_by_pointer(const TraceEvent& jit, const Program& program, const LoadConditions& conditions, LoadedCode& code) {
+/// The driver keeps a pointer to the module that it is loading. The one nearest the top of the stack is
+/// current.
+const FoundFile* file_by_pointer(const TraceEvent& jit, const Program& program,
+                                 const LoadConditions& conditions, LoadedCode& code) {
   std::vector<std::uint64_t> words(jit.values.begin(), jit.values.end());
   for (std::size_t at = 0; at + sizeof(std::uint64_t) <= jit.stack.size(); at += sizeof(std::uint64_t)) {
     words.push_back(value_at<std::uint64_t>(jit.stack, at));
@@ -48,22 +53,29 @@ const FoundFile* LoadedCode::file_at(const std::string& path) {
   return known->second ? &*known->second : nullptr;
 }
 
-std::vector<const FoundFile*> LoadedCode::files_of(const Program& program, const LoadConditions& conditions, std::initializer_list<Fit> fits) {
+std::vector<const FoundFile*> LoadedCode::files_of(const Program& program, const LoadConditions& conditions,
+                                                   std::initializer_list<Fit> fits) {
   std::vector<const FoundFile*> found;
   for (const auto& [base, object] : program.objects) {
     // The driver's own kernels are native on every GPU that it supports.
-    const FoundFile* file = object->name().starts_with("libcuda.so") || object->name().starts_with("libnvidia-") ? nullptr : file_at(object->path());
-    if (file != nullptr && std::find(fits.begin(), fits.end(), select_images(file->code, conditions).fit) != fits.end()) {
+    const FoundFile* file =
+        object->name().starts_with("libcuda.so") || object->name().starts_with("libnvidia-")
+            ? nullptr
+            : file_at(object->path());
+    if (file != nullptr &&
+        std::find(fits.begin(), fits.end(), select_images(file->code, conditions).fit) != fits.end()) {
       found.push_back(file);
     }
   }
   return found;
 }
 
-JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer, const Program& program, const LoadConditions& conditions, LoadedCode& code) {
+JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer,
+                          const Program& program, const LoadConditions& conditions, LoadedCode& code) {
   if (outer != nullptr && outer->is(tracer::Role::load_image)) {
     // The program handed over this very image. It is a file's only if it lies in one.
-    const auto place = program.locate(outer->values[std::string_view(outer->hook->name) == "cuLinkAddData" ? 2 : 1]);
+    const auto place =
+        program.locate(outer->values[std::string_view(outer->hook->name) == "cuLinkAddData" ? 2 : 1]);
     return {place ? std::optional(place->object->path()) : std::nullopt};
   }
   if (const FoundFile* file = file_by_pointer(jit, program, conditions, code)) {
@@ -73,11 +85,13 @@ JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const Tra
   Strings calling;
   for (const FoundFile* file : code.files_of(program, conditions, {Fit::jit})) {
     candidates.push_back(file->path);
-    if (std::any_of(frames.begin(), frames.end(), [&](const Place& frame) { return frame.object->path() == file->path; })) {
+    if (std::any_of(frames.begin(), frames.end(),
+                    [&](const Place& frame) { return frame.object->path() == file->path; })) {
       calling.push_back(file->path);
     }
   }
-  // A lazy load compiles the kernel that is being launched, and the code that launches it lies in the same file.
+  // A lazy load compiles the kernel that is being launched, and the code that launches it lies in the same
+  // file.
   const bool lazy = outer != nullptr && (outer->is(tracer::Role::launch) || outer->is(tracer::Role::module));
   const Strings& narrowed = lazy && calling.size() == 1 ? calling : candidates;
   return narrowed.size() == 1 ? JitSource{narrowed.front()} : JitSource{std::nullopt, candidates};

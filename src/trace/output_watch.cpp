@@ -15,7 +15,8 @@ namespace {
 
 Pipe channel_like(int destination) {
   termios settings{};
-  Fd master(::tcgetattr(destination, &settings) == 0 ? ::open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC) : -1);
+  Fd master(::tcgetattr(destination, &settings) == 0 ? ::open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC)
+                                                     : -1);
   std::array<char, 128> name{};
   if (!master || ::unlockpt(master.get()) != 0 || ::ptsname_r(master.get(), name.data(), name.size()) != 0) {
     return make_pipe();
@@ -33,10 +34,13 @@ Pipe channel_like(int destination) {
 
 OutputWatch::OutputWatch(const std::string& pattern)
     : streams_{{{STDOUT_FILENO, channel_like(STDOUT_FILENO)}, {STDERR_FILENO, channel_like(STDERR_FILENO)}}} {
-  if (const int status = ::regcomp(&pattern_, replace_all(pattern, "\\d", "[0-9]").c_str(), REG_EXTENDED | REG_NOSUB | REG_NEWLINE); status != 0) {
+  if (const int status = ::regcomp(&pattern_, replace_all(pattern, "\\d", "[0-9]").c_str(),
+                                   REG_EXTENDED | REG_NOSUB | REG_NEWLINE);
+      status != 0) {
     std::array<char, 256> message{};
     ::regerror(status, &pattern_, message.data(), message.size());
-    throw Error("--until '{}' is not first-kernel, a duration or a regular expression: {}", pattern, message.data());
+    throw Error("--until '{}' is not first-kernel, a duration or a regular expression: {}", pattern,
+                message.data());
   }
 }
 
@@ -58,12 +62,14 @@ void OutputWatch::take(Stream& stream) {
     stream.line += data;
     std::replace(stream.line.begin(), stream.line.end(), '\0', ' ');
     matched_ = ::regexec(&pattern_, stream.line.c_str(), 0, nullptr, REG_NOTEOL) == 0;
-    stream.line.erase(0, std::max(stream.line.rfind('\n') + 1, stream.line.size() - std::min(stream.line.size(), longest_line)));
+    stream.line.erase(0, std::max(stream.line.rfind('\n') + 1,
+                                  stream.line.size() - std::min(stream.line.size(), longest_line)));
   }
 }
 
 bool OutputWatch::pump(Millis patience) {
-  std::array<pollfd, 2> watched{{{streams_[0].ends.read.get(), POLLIN, 0}, {streams_[1].ends.read.get(), POLLIN, 0}}};
+  std::array<pollfd, 2> watched{
+      {{streams_[0].ends.read.get(), POLLIN, 0}, {streams_[1].ends.read.get(), POLLIN, 0}}};
   const bool arrived = ::poll(watched.data(), watched.size(), static_cast<int>(patience.count())) > 0;
   for (std::size_t at = 0; at < watched.size(); ++at) {
     if (watched.at(at).revents != 0) {

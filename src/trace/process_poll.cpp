@@ -7,6 +7,7 @@
 #include <csignal>
 #include <ctime>
 
+#include "gpuprobe/binary/reader.hpp"
 #include "gpuprobe/trace/callers.hpp"
 
 namespace gpuprobe {
@@ -14,14 +15,18 @@ namespace {
 
 struct ProcessStatus {
   char state;
+  std::string major_faults;
   std::string started;
 };
 
 std::optional<ProcessStatus> status_of_process(int pid) {
   const std::string text = read_system_file(fmt::format("/proc/{}/stat", pid)).value_or("");
   const Strings fields = split(std::string_view(text).substr(text.rfind(')') + 1), " ");
+  constexpr std::size_t major_faults = 9;
   constexpr std::size_t start_time = 19;
-  return fields.size() > start_time ? std::optional(ProcessStatus{fields[0].front(), fields[start_time]}) : std::nullopt;
+  return fields.size() > start_time
+             ? std::optional(ProcessStatus{fields[0].front(), fields[major_faults], fields[start_time]})
+             : std::nullopt;
 }
 
 std::optional<Millis> cpu_time_of(int pid) {
@@ -35,15 +40,28 @@ std::optional<Millis> cpu_time_of(int pid) {
 
 /// The kernel shows a blocked thread's stack pointer and program counter to those who may debug it.
 const ObjectFile* blocked_object(const Program& program, const Programs& programs) {
-  const Strings words = split(read_system_file(fmt::format("/proc/{}/syscall", program.pid)).value_or(""), " ");
+  const Strings words =
+      split(read_system_file(fmt::format("/proc/{}/syscall", program.pid)).value_or(""), " ");
   if (words.size() < 3) {
     return nullptr;
   }
-  const auto address = [](const std::string& word) { return parse_integer<std::uint64_t>(word.substr(std::min<std::size_t>(2, word.size())), 16).value_or(0); };
-  const tracer::Registers registers{address(words.back()), address(words[words.size() - 2]), 0, 0};
+  const auto address = [](const std::string& word) {
+    return parse_integer<std::uint64_t>(word.substr(std::min<std::size_t>(2, word.size())), 16).value_or(0);
+  };
+  tracer::Registers registers{address(words.back()), address(words[words.size() - 2]), 0, 0};
   const Fd memory(::open(fmt::format("/proc/{}/mem", program.pid).c_str(), O_RDONLY | O_CLOEXEC));
   std::string stack(4 * KiB, '\0');
-  stack.resize(static_cast<std::size_t>(std::max<ssize_t>(::pread(memory.get(), stack.data(), stack.size(), static_cast<off_t>(registers.sp)), 0)));
+  stack.resize(static_cast<std::size_t>(std::max<ssize_t>(
+      ::pread(memory.get(), stack.data(), stack.size(), static_cast<off_t>(registers.sp)), 0)));
+  // It does not show the frame pointer. The first saved pair of a link up the stack and a return address
+  // gives that.
+  constexpr std::size_t word = sizeof(std::uint64_t);
+  for (std::size_t at = 0; at + 2 * word <= stack.size() && registers.fp == 0; at += word) {
+    const auto caller = value_at<std::uint64_t>(stack, at) - (registers.sp + at) - 1 < 1 * MiB
+                            ? program.locate(value_at<std::uint64_t>(stack, at + word))
+                            : std::nullopt;
+    registers.fp = caller && caller->object->rule_at(caller->address) ? registers.sp + at : 0;
+  }
   return working_object(program.unwind(registers, stack), programs);
 }
 
@@ -52,7 +70,8 @@ const ObjectFile* blocked_object(const Program& program, const Programs& program
 void ProcessPoll::watch(int pid) {
   const auto known = watched_.find(pid);
   if (known == watched_.end() || known->second.gone) {
-    if (const auto status = status_of_process(pid); status && (known == watched_.end() || status->started != known->second.started)) {
+    if (const auto status = status_of_process(pid);
+        status && (known == watched_.end() || status->started != known->second.started)) {
       watched_[pid] = {status->started};
       alive_.push_back(pid);
     }
@@ -64,13 +83,15 @@ void ProcessPoll::check_traced(int pid) {
   std::error_code problem;
   const std::string program = fs::read_symlink(fmt::format("/proc/{}/exe", pid), problem);
   // A process in the middle of exec or exit has hardly any mappings.
-  if (!problem && !contains(maps, tracer_name) && contains(maps, "[stack]") && contains(maps, program) && cpu_time_of(pid) > Millis{}) {
+  if (!problem && !contains(maps, tracer_name) && contains(maps, "[stack]") && contains(maps, program) &&
+      cpu_time_of(pid) > Millis{}) {
     untraced_[program] |= contains(maps, "libcuda.so");
   }
 }
 
 void ProcessPoll::poll(Millis now, const Programs& programs, bool find_waiter) {
-  PollInterval interval{.start = intervals_.empty() ? Millis{} : intervals_.back().end, .end = now, .blocked = true};
+  PollInterval interval{
+      .start = intervals_.empty() ? Millis{} : intervals_.back().end, .end = now, .blocked = true};
   // By index, since children are added on the way.
   for (std::size_t at = 0; at < alive_.size(); ++at) {  // NOLINT(modernize-loop-convert)
     const int pid = alive_[at];
@@ -86,21 +107,26 @@ void ProcessPoll::poll(Millis now, const Programs& programs, bool find_waiter) {
       continue;
     }
     process.last_seen = now;
+    interval.paged =
+        std::exchange(process.major_faults, status->major_faults) != status->major_faults || interval.paged;
     interval.blocked = interval.blocked && status->state != 'R';
     // The tracer reports in as a program starts, so only a process that it has not named needs a closer look.
     const Program* traced = programs.current(pid);
     std::error_code problem;
-    const bool named = traced != nullptr && fs::read_symlink(fmt::format("/proc/{}/exe", pid), problem) == traced->path;
+    const bool named =
+        traced != nullptr && fs::read_symlink(fmt::format("/proc/{}/exe", pid), problem) == traced->path;
     process.polls = named ? 0 : process.polls + 1;
     if (process.polls % 16 == 3) {
       check_traced(pid);
     }
-    for (const auto& child : split(read_system_file(fmt::format("/proc/{0}/task/{0}/children", pid)).value_or(""), " ")) {
+    for (const auto& child :
+         split(read_system_file(fmt::format("/proc/{0}/task/{0}/children", pid)).value_or(""), " ")) {
       watch(parse_integer<int>(child).value_or(root_));
     }
   }
   std::erase_if(alive_, [&](int pid) { return watched_[pid].gone; });
-  if (const Program* youngest = alive_.empty() ? nullptr : programs.current(alive_.back()); youngest != nullptr && interval.blocked && find_waiter) {
+  if (const Program* youngest = alive_.empty() ? nullptr : programs.current(alive_.back());
+      youngest != nullptr && interval.blocked && find_waiter) {
     interval.waiter = blocked_object(*youngest, programs);
   }
   intervals_.push_back(interval);

@@ -27,7 +27,9 @@ std::optional<Place> Program::locate(std::uint64_t address) const {
     return std::nullopt;
   }
   const auto& [base, object] = *std::prev(after);
-  return object->elf() != nullptr && object->elf()->offset_of(address - base) ? std::optional(Place{object, address - base}) : std::nullopt;
+  return object->elf() != nullptr && object->elf()->offset_of(address - base)
+             ? std::optional(Place{object, address - base})
+             : std::nullopt;
 }
 
 Frames Program::unwind(tracer::Registers registers, std::string_view stack) const {
@@ -36,19 +38,26 @@ Frames Program::unwind(tracer::Registers registers, std::string_view stack) cons
   constexpr std::uint64_t address_bits = (std::uint64_t{1} << 48U) - 1;
   const std::uint64_t stack_start = registers.sp;
   Frames frames;
-  for (auto place = locate(registers.pc); place && frames.size() < most_frames; place = locate(registers.pc)) {
+  for (auto place = locate(registers.pc); place && frames.size() < most_frames;
+       place = locate(registers.pc)) {
     frames.push_back(*place);
     const auto& rule = place->object->rule_at(place->address);
     if (!rule) {
       break;
     }
-    const std::uint64_t frame = (rule->from_fp ? registers.fp : registers.sp) + static_cast<std::uint64_t>(rule->offset);
+    const std::uint64_t frame =
+        (rule->from_fp ? registers.fp : registers.sp) + static_cast<std::uint64_t>(rule->offset);
     const auto saved = [&](std::optional<std::int64_t> at, std::uint64_t unsaved) {
       const std::uint64_t offset = frame + static_cast<std::uint64_t>(at.value_or(0)) - stack_start;
-      return !at ? unsaved : (offset < stack.size() && stack.size() - offset >= sizeof frame ? value_at<std::uint64_t>(stack, offset) : 0);
+      return !at ? unsaved
+                 : (offset < stack.size() && stack.size() - offset >= sizeof frame
+                        ? value_at<std::uint64_t>(stack, offset)
+                        : 0);
     };
-    // One byte back from a return address lies within the call, even where that is a function's last instruction.
-    registers = {(saved(rule->return_at, registers.lr) & address_bits) - 1, frame, saved(rule->fp_at, registers.fp), 0};
+    // One byte back from a return address lies within the call, even where that is a function's last
+    // instruction.
+    registers = {(saved(rule->return_at, registers.lr) & address_bits) - 1, frame,
+                 saved(rule->fp_at, registers.fp), 0};
   }
   return frames;
 }

@@ -20,7 +20,8 @@ std::optional<std::string> loader_fault() {
 #if defined(__aarch64__)
   // These loaders route every call through a trampoline that overwrites register x8 (glibc bug 26643).
   if (Version::parse(::gnu_get_libc_version()) < Version{2, 35}) {
-    return "On AArch64, glibc before 2.35 corrupts calls under LD_AUDIT, so the command ran without the tracer.";
+    return "On AArch64, glibc before 2.35 corrupts calls under LD_AUDIT, so the command ran without the "
+           "tracer.";
   }
 #endif
   return std::nullopt;
@@ -48,7 +49,8 @@ std::string describe_call(const TraceEvent& call) {
 
 }  // namespace
 
-Recording::Recording(const Strings& command, EnvironmentChanges environment, const Until& until, bool sampling, TempDir& scratch) {
+Recording::Recording(const Strings& command, EnvironmentChanges environment, const Until& until,
+                     bool sampling, TempDir& scratch) {
   try {
     if (const auto fault = loader_fault()) {
       throw Error("{}", *fault);
@@ -66,7 +68,10 @@ Recording::Recording(const Strings& command, EnvironmentChanges environment, con
   if (log_) {
     log_->start_clock();
   }
-  Process process({.arguments = command, .environment = environment, .descriptors = output ? output->descriptors() : std::map<int, int>(), .helper = false});
+  Process process({.arguments = command,
+                   .environment = environment,
+                   .descriptors = output ? output->descriptors() : std::map<int, int>(),
+                   .helper = false});
   poll_.emplace(process.pid());
   follow(process, until, output ? &*output : nullptr);
   note_blind_spots(find_program(command.front()).value_or(command.front()));
@@ -99,13 +104,17 @@ std::optional<std::pair<std::string, Millis>> Recording::activity() const {
   const Millis recent = now() - 20 * poll_period;
   const auto alive = [&](int pid) { return poll_->last_seen(pid) >= recent; };
   for (auto index = running_.rbegin(); index != running_.rend(); ++index) {
-    if (const TraceEvent call = log_->at(*index); call.hook != nullptr && (alive(call.pid) || call.start >= recent)) {
+    if (const TraceEvent call = log_->at(*index);
+        call.hook != nullptr && (alive(call.pid) || call.start >= recent)) {
       return std::pair(describe_call(call), call.is(tracer::Role::jit) ? Millis{} : call.start);
     }
   }
-  if (const TraceEvent sample = last_sample_ ? log_->at(*last_sample_) : TraceEvent(); sample.note == tracer::Note::sample && sample.start >= recent) {
+  if (const TraceEvent sample = last_sample_ ? log_->at(*last_sample_) : TraceEvent();
+      sample.note == tracer::Note::sample && sample.start >= recent) {
     const Program* program = programs_->current(sample.pid);
-    if (const ObjectFile* object = program != nullptr ? working_object(program->unwind(sample.registers, sample.stack), *programs_) : nullptr) {
+    if (const ObjectFile* object =
+            program != nullptr ? working_object(program->unwind(sample.registers, sample.stack), *programs_)
+                               : nullptr) {
       return std::pair("host work in " + object->name(), Seconds(2));
     }
   }
@@ -113,8 +122,10 @@ std::optional<std::pair<std::string, Millis>> Recording::activity() const {
 }
 
 bool Recording::reached(const Until& until, const OutputWatch* output) const {
-  const bool kernel = (log_ && log_->kernel_finished()) || (first_launch_ && now() > *first_launch_ + wait_after_launch && running_.empty());
-  return (until.first_kernel && kernel) || (until.time && now() >= *until.time) || (output != nullptr && output->matched());
+  const bool kernel = (log_ && log_->kernel_finished()) ||
+                      (first_launch_ && now() > *first_launch_ + wait_after_launch && running_.empty());
+  return (until.first_kernel && kernel) || (until.time && now() >= *until.time) ||
+         (output != nullptr && output->matched());
 }
 
 void Recording::follow(Process& process, const Until& until, OutputWatch* output) {
@@ -138,7 +149,10 @@ void Recording::follow(Process& process, const Until& until, OutputWatch* output
     next_poll = now() + std::clamp(now() / 400, poll_period, Millis(500));
     // Only a stall is shown, and never while the command waits, when it may be prompting.
     const auto doing = activity();
-    doing && now() > doing->second + Seconds(1) ? progress.show(fmt::format("gpuprobe: {}, {:.0f} s since the start ", doing->first, Seconds(now()).count())) : progress.clear();
+    doing&& now() > doing->second + Seconds(1)
+        ? progress.show(
+              fmt::format("gpuprobe: {}, {:.0f} s since the start ", doing->first, Seconds(now()).count()))
+        : progress.clear();
   }
   outline_.wall = now();
   progress.clear();
@@ -147,7 +161,8 @@ void Recording::follow(Process& process, const Until& until, OutputWatch* output
   poll_->poll(outline_.wall, *programs_, false);
   if (!status || status->signal != 0 || SignalRelay::interrupted()) {
     const std::string waiting = last.waiter != nullptr ? "a wait in " + last.waiter->name() : "a wait";
-    outline_.last_activity = activity().value_or(std::pair(last.blocked ? waiting : "work that was not traced", Millis{})).first;
+    outline_.last_activity =
+        activity().value_or(std::pair(last.blocked ? waiting : "work that was not traced", Millis{})).first;
   }
   if (status) {
     outline_.ending = status->signal != 0 ? Ending::killed : Ending::exited;
@@ -172,7 +187,9 @@ void Recording::note_blind_spots(const std::string& program) {
     untraced[program] = false;
   }
   for (const auto& [path, uses_cuda] : untraced) {
-    outline_.blind_spots.push_back(fmt::format("{} was not traced: {}.{}", path, log_ ? why_untraced(path) : "there was no tracer", uses_cuda ? " It did load libcuda." : ""));
+    outline_.blind_spots.push_back(fmt::format("{} was not traced: {}.{}", path,
+                                               log_ ? why_untraced(path) : "there was no tracer",
+                                               uses_cuda ? " It did load libcuda." : ""));
   }
   if (log_ && log_->overflowed()) {
     outline_.blind_spots.emplace_back("The tracer ran out of room, so later calls are missing.");
@@ -182,7 +199,8 @@ void Recording::note_blind_spots(const std::string& program) {
 std::vector<TraceEvent> Recording::events() const {
   std::vector<TraceEvent> events;
   for (std::size_t index = 0; index < events_read_; ++index) {
-    if (TraceEvent event = log_->at(index); event.note != tracer::Note::none && event.start <= outline_.wall) {
+    if (TraceEvent event = log_->at(index);
+        event.note != tracer::Note::none && event.start <= outline_.wall) {
       event.end = event.end <= outline_.wall ? event.end : std::nullopt;
       events.push_back(event);
     }

@@ -10,8 +10,11 @@ namespace gpuprobe {
 namespace {
 
 /// Each of these gets an empty directory under --cold.
-constexpr std::array cache_variables{"CUDA_CACHE_PATH",     "CUPY_CACHE_DIR",   "TRITON_CACHE_DIR",   "TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH",
-                                     "TORCH_EXTENSIONS_DIR", "NUMBA_CACHE_DIR", "PYCUDA_CACHE_DIR",   "WARP_CACHE_PATH",         "VLLM_CACHE_ROOT",
+constexpr std::array cache_variables{"CUDA_CACHE_PATH",           "CUPY_CACHE_DIR",
+                                     "TRITON_CACHE_DIR",          "TORCHINDUCTOR_CACHE_DIR",
+                                     "PYTORCH_KERNEL_CACHE_PATH", "TORCH_EXTENSIONS_DIR",
+                                     "NUMBA_CACHE_DIR",           "PYCUDA_CACHE_DIR",
+                                     "WARP_CACHE_PATH",           "VLLM_CACHE_ROOT",
                                      "FLASHINFER_WORKSPACE_BASE", "OPTIX_CACHE_PATH"};
 
 EnvironmentChanges cold_caches(TempDir& scratch) {
@@ -38,14 +41,17 @@ void trace_command(Report& report, const RunOptions& options) {
   do {
     const Recording recording(options.command, environment, options.until, options.sampling, scratch);
     run.starts.push_back(analyse_recording(recording, code, report));
-  } while (std::ssize(run.starts) < options.repeat && run.starts.back().exit_status == 0 && !SignalRelay::interrupted());
+  } while (std::ssize(run.starts) < options.repeat && run.starts.back().exit_status == 0 &&
+           !SignalRelay::interrupted());
   report.run = std::move(run);
   // The report describes the cache that a start without gpuprobe would use.
-  if (options.cold && get_variable(report.environment, "CUDA_CACHE_PATH") == environment.at("CUDA_CACHE_PATH")) {
+  if (options.cold &&
+      get_variable(report.environment, "CUDA_CACHE_PATH") == environment.at("CUDA_CACHE_PATH")) {
     report.environment = changed(report.environment, {{"CUDA_CACHE_PATH", own_cache}});
   }
   report.cache = describe_cache(report.environment);
-  std::sort(report.gpus.begin(), report.gpus.end(), [](const Gpu& a, const Gpu& b) { return a.index < b.index; });
+  std::sort(report.gpus.begin(), report.gpus.end(),
+            [](const Gpu& a, const Gpu& b) { return a.index < b.index; });
 }
 
 }  // namespace gpuprobe

@@ -37,14 +37,22 @@ bool can_load_code_from(const std::string& path) {
 }  // namespace
 
 SharedLog::SharedLog(TempDir& scratch, bool sampling) {
-  const std::string_view library(gpuprobe_tracer_begin, reinterpret_cast<std::uintptr_t>(gpuprobe_tracer_end) - reinterpret_cast<std::uintptr_t>(gpuprobe_tracer_begin));
+  const std::string_view library(gpuprobe_tracer_begin,
+                                 reinterpret_cast<std::uintptr_t>(gpuprobe_tracer_end) -
+                                     reinterpret_cast<std::uintptr_t>(gpuprobe_tracer_begin));
   for (const fs::path& folder : {fs::path(), scratch.make_subdirectory()}) {
     tracer_file_ = create_shared_file(tracer_name, folder, tracer_path_);
     log_file_ = create_shared_file("gpuprobe-log", folder, log_path_);
     // A full disk would otherwise show as SIGBUS in the traced program.
-    const auto sized = [&] { return folder.empty() ? ::ftruncate(log_file_.get(), sizeof(tracer::Log)) : ::posix_fallocate(log_file_.get(), 0, sizeof(tracer::Log)); };
-    if (tracer_file_ && log_file_ && write_all(tracer_file_.get(), library) && can_load_code_from(tracer_path_) && sized() == 0) {
-      if (void* memory = ::mmap(nullptr, sizeof(tracer::Log), PROT_READ | PROT_WRITE, MAP_SHARED, log_file_.get(), 0); memory != MAP_FAILED) {
+    const auto sized = [&] {
+      return folder.empty() ? ::ftruncate(log_file_.get(), sizeof(tracer::Log))
+                            : ::posix_fallocate(log_file_.get(), 0, sizeof(tracer::Log));
+    };
+    if (tracer_file_ && log_file_ && write_all(tracer_file_.get(), library) &&
+        can_load_code_from(tracer_path_) && sized() == 0) {
+      if (void* memory =
+              ::mmap(nullptr, sizeof(tracer::Log), PROT_READ | PROT_WRITE, MAP_SHARED, log_file_.get(), 0);
+          memory != MAP_FAILED) {
         log_ = static_cast<tracer::Log*>(memory);
         log_->magic = tracer::log_magic;
         log_->sampling = sampling;
@@ -52,14 +60,20 @@ SharedLog::SharedLog(TempDir& scratch, bool sampling) {
       }
     }
   }
-  throw Error("neither memory files nor the temporary directory allow loading the tracer; set TMPDIR to a directory that is not mounted noexec");
+  throw Error(
+      "neither memory files nor the temporary directory allow loading the tracer; set TMPDIR to a directory "
+      "that is not mounted noexec");
 }
 
 SharedLog::~SharedLog() { ::munmap(log_, sizeof(tracer::Log)); }
 
-EnvironmentChanges SharedLog::environment() const { return {{"LD_AUDIT", prepended_to_variable(tracer_path_, "LD_AUDIT")}, {tracer::log_variable, log_path_}}; }
+EnvironmentChanges SharedLog::environment() const {
+  return {{"LD_AUDIT", prepended_to_variable(tracer_path_, "LD_AUDIT")}, {tracer::log_variable, log_path_}};
+}
 
-std::size_t SharedLog::size() const { return std::min<std::uint64_t>(log_->records_used, tracer::record_capacity); }
+std::size_t SharedLog::size() const {
+  return std::min<std::uint64_t>(log_->records_used, tracer::record_capacity);
+}
 
 TraceEvent SharedLog::at(std::size_t index) const {
   const tracer::Record& record = log_->records[index];
@@ -69,9 +83,13 @@ TraceEvent SharedLog::at(std::size_t index) const {
   if (event.note == tracer::Note::none || hook >= tracer::hooks.size()) {
     return {};
   }
-  const auto since_origin = [&](std::uint64_t time) { return std::chrono::duration<double, std::nano>(static_cast<double>(time)) - origin_.time_since_epoch(); };
+  const auto since_origin = [&](std::uint64_t time) {
+    return std::chrono::duration<double, std::nano>(static_cast<double>(time)) - origin_.time_since_epoch();
+  };
   const auto view = [&](tracer::Blob blob) {
-    return std::uint64_t{blob.offset} + blob.size <= log_->data.size() ? std::string_view(log_->data.data() + blob.offset, blob.size) : std::string_view();
+    return std::uint64_t{blob.offset} + blob.size <= log_->data.size()
+               ? std::string_view(log_->data.data() + blob.offset, blob.size)
+               : std::string_view();
   };
   event.hook = is_call ? &tracer::hooks[hook] : nullptr;
   event.pid = record.pid;

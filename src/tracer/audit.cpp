@@ -75,7 +75,8 @@ __attribute__((constructor)) void start_tracing(int /*count*/, char** /*argument
 }  // namespace
 }  // namespace gpuprobe::tracer
 
-using namespace gpuprobe::tracer;  // NOLINT(google-build-using-namespace): the loader looks these up by their C names
+using namespace gpuprobe::tracer;  // NOLINT(google-build-using-namespace): the loader looks these up by their
+                                   // C names
 
 // The parameters are named for what they hold here, and not as in link.h.
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
@@ -97,7 +98,11 @@ unsigned la_objopen(link_map* object, Lmid_t /*space*/, std::uintptr_t* cookie) 
     const Blob path = own_process().text;
     note_text(Note::object, {{shared_log().data.data() + path.offset, path.size}}, object->l_addr);
   } else {
-    note_text(Note::object, {{folder.data(), length > 0 ? static_cast<std::size_t>(length - 1) : 0}, piece(relative ? "/" : ""), piece(object->l_name)}, object->l_addr);
+    note_text(Note::object,
+              {{folder.data(), length > 0 ? static_cast<std::size_t>(length - 1) : 0},
+               piece(relative ? "/" : ""),
+               piece(object->l_name)},
+              object->l_addr);
   }
   if (*cookie == driver) {
     attach_driver(*object);
@@ -123,10 +128,12 @@ void la_preinit(std::uintptr_t* /*cookie*/) {
   end_loading();
 }
 
-std::uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned /*index*/, std::uintptr_t* caller, std::uintptr_t* definer, unsigned* flags, const char* name) {
+std::uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned /*index*/, std::uintptr_t* caller,
+                            std::uintptr_t* definer, unsigned* flags, const char* name) {
   *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
   const Hook* hook = tracing ? find_hook(name) : nullptr;
-  return hook != nullptr && is_wanted(hook->role, *caller, *definer) ? wrap(*hook, symbol->st_value) : symbol->st_value;
+  return hook != nullptr && is_wanted(hook->role, *caller, *definer) ? wrap(*hook, symbol->st_value)
+                                                                     : symbol->st_value;
 }
 }
 #pragma GCC visibility pop

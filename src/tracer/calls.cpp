@@ -7,7 +7,8 @@
 namespace gpuprobe::tracer {
 namespace {
 
-// Past these counts a process's calls are passed on untimed, which bounds the log and keeps steady loops fast.
+// Past these counts a process's calls are passed on untimed, which bounds the log and keeps steady loops
+// fast.
 constexpr std::uint32_t timed_transfers = 512;
 constexpr std::uint32_t timed_loads = 16384;
 constexpr std::uint32_t timed_launches_per_kernel = 9;
@@ -28,7 +29,8 @@ std::array<SeenKernel, 4096> seen_kernels;
 int status_of(Word result) { return static_cast<int>(result); }
 
 bool within(std::atomic<std::uint32_t>& count, std::uint32_t limit) {
-  return count.load(std::memory_order_relaxed) < limit && count.fetch_add(1, std::memory_order_relaxed) < limit;
+  return count.load(std::memory_order_relaxed) < limit &&
+         count.fetch_add(1, std::memory_order_relaxed) < limit;
 }
 
 Record* begin_call(const Call& call, Blob stack_room = {}) {
@@ -61,10 +63,14 @@ Word timed(const Call& call) {
 
 Word untimed(const Call& call) {
   const Word result = call.make();
-  return status_of(result) != 0 && within(failure_count, recorded_failures) ? end_call(begin_call(call), result) : result;
+  return status_of(result) != 0 && within(failure_count, recorded_failures)
+             ? end_call(begin_call(call), result)
+             : result;
 }
 
-Word timed_up_to(const Call& call, std::uint32_t limit) { return within(call_counts[call.hook], limit) ? timed(call) : untimed(call); }
+Word timed_up_to(const Call& call, std::uint32_t limit) {
+  return within(call_counts[call.hook], limit) ? timed(call) : untimed(call);
+}
 
 Word get_proc(const Call& call) {
   const Word result = call.make();
@@ -95,7 +101,8 @@ SeenKernel* seen_kernel(Word handle) {
   const std::size_t start = handle * 0x9E3779B97F4A7C15 >> 52U;
   for (std::size_t step = 0; step < 8; ++step) {
     SeenKernel& kernel = seen_kernels[(start + step) % seen_kernels.size()];
-    if (Word known = kernel.handle.load(std::memory_order_relaxed); known == handle || (known == 0 && kernel.handle.compare_exchange_strong(known, handle))) {
+    if (Word known = kernel.handle.load(std::memory_order_relaxed);
+        known == handle || (known == 0 && kernel.handle.compare_exchange_strong(known, handle))) {
       return &kernel;
     }
   }
@@ -123,7 +130,8 @@ Word launch(const Call& call) {
 }
 
 Word wait_for_gpu(const Call& call) {
-  if (!launched.load(std::memory_order_relaxed) || shared_log().kernel_finished.load(std::memory_order_relaxed)) {
+  if (!launched.load(std::memory_order_relaxed) ||
+      shared_log().kernel_finished.load(std::memory_order_relaxed)) {
     return timed_up_to(call, timed_transfers);
   }
   const Word result = timed(call);
@@ -152,14 +160,17 @@ bool is_cache_entry(const char* path) {
   while (name > 0 && path[name - 1] != '/') {
     --name;
   }
-  return name >= 5 && path[name - 3] == '/' && path[name - 5] == '/' && after_prefix(path, "/proc/") == nullptr && after_prefix(path, "/sys/") == nullptr;
+  return name >= 5 && path[name - 3] == '/' && path[name - 5] == '/' &&
+         after_prefix(path, "/proc/") == nullptr && after_prefix(path, "/sys/") == nullptr;
 }
 
 Word open_file(const Call& call, bool stream) {
   const Word result = call.make();
   const char* path = from_word<const char>(call.arguments[0]);
-  if ((stream ? result != 0 : status_of(result) >= 0) && is_cache_entry(path) && within(call_counts[call.hook], timed_loads)) {
-    const bool writing = stream ? *from_word<const char>(call.arguments[1]) != 'r' : (call.arguments[1] & O_CREAT) != 0;
+  if ((stream ? result != 0 : status_of(result) >= 0) && is_cache_entry(path) &&
+      within(call_counts[call.hook], timed_loads)) {
+    const bool writing =
+        stream ? *from_word<const char>(call.arguments[1]) != 'r' : (call.arguments[1] & O_CREAT) != 0;
     note_text(Note::cache_entry, {piece(path)}, writing ? 1 : 0);
   }
   return result;
@@ -168,9 +179,11 @@ Word open_file(const Call& call, bool stream) {
 Word get_variable(const Call& call) {
   const Word result = call.make();
   const char* name = from_word<const char>(call.arguments[0]);
-  if ((after_prefix(name, "CUDA_CACHE") != nullptr || equals(name, "HOME") || (result != 0 && after_prefix(name, "CUDA_") != nullptr)) &&
+  if ((after_prefix(name, "CUDA_CACHE") != nullptr || equals(name, "HOME") ||
+       (result != 0 && after_prefix(name, "CUDA_") != nullptr)) &&
       within(call_counts[call.hook], timed_transfers)) {
-    note_text(Note::variable, {piece(name), piece(result != 0 ? "=" : ""), piece(result != 0 ? from_word<const char>(result) : "")});
+    note_text(Note::variable, {piece(name), piece(result != 0 ? "=" : ""),
+                               piece(result != 0 ? from_word<const char>(result) : "")});
   }
   return result;
 }

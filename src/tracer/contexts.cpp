@@ -143,7 +143,8 @@ void note_work() {
   CUcontext current = nullptr;
   ask(driver_functions.current_context, &current);
   for (IdleContext& slot : idle_contexts) {
-    if (Word handle = slot.handle.load(std::memory_order_relaxed); handle != 0 && handle == to_word(current) && slot.handle.compare_exchange_strong(handle, 0)) {
+    if (Word handle = slot.handle.load(std::memory_order_relaxed);
+        handle != 0 && handle == to_word(current) && slot.handle.compare_exchange_strong(handle, 0)) {
       slot.record.exchange(nullptr)->values[0] = 1;
       --idle_count;
     }

@@ -32,7 +32,9 @@ Blob reserve_data(std::size_t size, std::size_t limit) {
     return {};
   }
   const std::uint64_t offset = the_log->data_used.fetch_add(size, std::memory_order_relaxed);
-  return offset + size <= data_capacity ? Blob{static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size)} : Blob{};
+  return offset + size <= data_capacity
+             ? Blob{static_cast<std::uint32_t>(offset), static_cast<std::uint32_t>(size)}
+             : Blob{};
 }
 
 int announce_if_new() {
@@ -41,8 +43,11 @@ int announce_if_new() {
   Record* record = parent != pid ? reserve_record(pid) : nullptr;
   if (record != nullptr) {
     std::array<char, 1024> program;
-    const long length = parent == 0 ? system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program.data(), program.size()) : 0;
-    record->text = length > 0 ? store({{program.data(), static_cast<std::size_t>(length)}}) : own_process().text;
+    const long length =
+        parent == 0 ? system_call(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", program.data(), program.size())
+                    : 0;
+    record->text =
+        length > 0 ? store({{program.data(), static_cast<std::size_t>(length)}}) : own_process().text;
     record->values[forked_from] = to_word(parent);
     publish(*record, Note::process);
     process_record = record;
@@ -59,7 +64,9 @@ bool open_log(const char* path) {
   }
   // A daemon can outlive gpuprobe, and the path then leads to something else.
   const bool sized = system_call(SYS_lseek, fd, 0, SEEK_END) == sizeof(Log);
-  const long address = sized ? system_call(SYS_mmap, 0, sizeof(Log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0) : -1;
+  const long address =
+      sized ? system_call(SYS_mmap, 0, sizeof(Log), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0)
+            : -1;
   system_call(SYS_close, fd);
   if (address < 0 || from_word<Log>(to_word(address))->magic != log_magic) {
     return false;

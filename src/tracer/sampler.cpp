@@ -9,15 +9,16 @@
 
 #if defined(__x86_64__)
 // Unwinders know a signal frame by exactly these instructions.
-asm(".text\nnop\n.hidden gpuprobe_signal_return\n.globl gpuprobe_signal_return\ngpuprobe_signal_return:\nmovq $15, %rax\nsyscall\n");
+asm(".text\nnop\n.hidden gpuprobe_signal_return\n.globl "
+    "gpuprobe_signal_return\ngpuprobe_signal_return:\nmovq $15, %rax\nsyscall\n");
 extern "C" __attribute__((visibility("hidden"))) void gpuprobe_signal_return();
 #endif
 
 namespace gpuprobe::tracer {
 namespace {
 
-// SIGURG is ignored by default, so one that arrives after an exec or a reset of handlers does no harm. A timer
-// on a thread's own CPU clock fires only while that thread runs, so it interrupts no sleep.
+// SIGURG is ignored by default, so one that arrives after an exec or a reset of handlers does no harm. A
+// timer on a thread's own CPU clock fires only while that thread runs, so it interrupts no sleep.
 constexpr int sample_signal = SIGURG;
 constexpr Word first_period = 10'000'000;
 /// The period doubles after this many samples, so that a long start-up still fits in the log.
@@ -39,7 +40,8 @@ Registers registers_of(const ucontext_t& context) {
   const auto& all = context.uc_mcontext.gregs;
   return {to_word(all[REG_RIP]), to_word(all[REG_RSP]), to_word(all[REG_RBP]), 0};
 #else
-  return {context.uc_mcontext.pc, context.uc_mcontext.sp, context.uc_mcontext.regs[29], context.uc_mcontext.regs[30]};
+  return {context.uc_mcontext.pc, context.uc_mcontext.sp, context.uc_mcontext.regs[29],
+          context.uc_mcontext.regs[30]};
 #endif
 }
 
@@ -55,12 +57,14 @@ void take_sample(int /*signal*/, siginfo_t* info, void* context) {
   }
   itimerspec setting{};
   system_call(SYS_timer_gettime, info->si_timerid, &setting);
-  const Word period = to_word(setting.it_interval.tv_sec) * 1'000'000'000 + to_word(setting.it_interval.tv_nsec);
+  const Word period =
+      to_word(setting.it_interval.tv_sec) * 1'000'000'000 + to_word(setting.it_interval.tv_nsec);
   record->values[0] = period * to_word(1 + info->si_overrun);
   record->registers = registers_of(*static_cast<const ucontext_t*>(context));
   record->stack = copy_stack(room, record->registers.sp);
   publish(*record, Note::sample);
-  if (const Word wanted = first_period << (room.offset / sampled_stack / samples_per_doubling); wanted != period) {
+  if (const Word wanted = first_period << (room.offset / sampled_stack / samples_per_doubling);
+      wanted != period) {
     set_period(info->si_timerid, wanted);
   }
 }
@@ -75,7 +79,8 @@ std::atomic<std::size_t> threads_started = 0;
 void* start_sampled_thread(void* slot) {
   const ThreadStart start = *static_cast<ThreadStart*>(slot);
   sample_this_thread();
-  return from_word<void*(void*)>(start.routine)(from_word<void>(start.argument));  // a tail call, so no frame of ours stays
+  return from_word<void*(void*)>(start.routine)(
+      from_word<void>(start.argument));  // a tail call, so no frame of ours stays
 }
 
 }  // namespace

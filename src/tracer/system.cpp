@@ -24,7 +24,10 @@ long raw_call(long number, Word a, Word b, Word c, Word d, Word e, Word f) {
   register Word r10 asm("r10") = d;
   register Word r8 asm("r8") = e;
   register Word r9 asm("r9") = f;
-  asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+  asm volatile("syscall"
+               : "+a"(number)
+               : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+               : "rcx", "r11", "memory");
   return number;
 #elif defined(__aarch64__)
   register long x8 asm("x8") = number;

@@ -7,7 +7,8 @@
 namespace gpuprobe::tracer {
 namespace {
 
-/// One name can stand for several functions, by version and by kind of default stream, and each needs a wrapper.
+/// One name can stand for several functions, by version and by kind of default stream, and each needs a
+/// wrapper.
 constexpr std::size_t wrapper_count = 512;
 
 struct Binding {
@@ -18,11 +19,13 @@ std::array<Binding, wrapper_count> bindings;
 std::atomic<std::size_t> bindings_used = 0;
 
 template <std::size_t slot>
-Word wrapper(Word a0, Word a1, Word a2, Word a3, Word a4, Word a5, Word a6, Word a7, Word a8, Word a9, Word a10, Word a11, Word a12, Word a13, Word a14, Word a15) {
+Word wrapper(Word a0, Word a1, Word a2, Word a3, Word a4, Word a5, Word a6, Word a7, Word a8, Word a9,
+             Word a10, Word a11, Word a12, Word a13, Word a14, Word a15) {
   Call call{bindings[slot].hook.load(std::memory_order_relaxed),
             bindings[slot].real.load(std::memory_order_relaxed),
             {a0, a1, a2, a3, a4, a5, a6, a7, a8, a9, a10, a11, a12, a13, a14, a15},
-            {to_word(__builtin_return_address(0)) - 1, to_word(__builtin_dwarf_cfa()), *static_cast<const Word*>(__builtin_frame_address(0)), 0}};
+            {to_word(__builtin_return_address(0)) - 1, to_word(__builtin_dwarf_cfa()),
+             *static_cast<const Word*>(__builtin_frame_address(0)), 0}};
   return handle_call(call);
 }
 
@@ -36,7 +39,8 @@ bool matches(const char* symbol, const char* name) {
   for (; *name != '\0' && *name == *symbol; ++name) {
     ++symbol;
   }
-  return *name == '*' || (*name == '\0' && (*symbol == '\0' || after_prefix(symbol, "_v") != nullptr || after_prefix(symbol, "_pt") != nullptr));
+  return *name == '*' || (*name == '\0' && (*symbol == '\0' || after_prefix(symbol, "_v") != nullptr ||
+                                            after_prefix(symbol, "_pt") != nullptr));
 }
 
 }  // namespace

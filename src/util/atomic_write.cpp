@@ -20,8 +20,8 @@ bool is_stream(const fs::path& path) {
   std::error_code ignored;
   const auto status = fs::status(path, ignored);
   const std::string& name = path.native();
-  return fs::is_other(status) || name == "/dev/stdout" || name == "/dev/stderr" || name.starts_with("/dev/fd/") ||
-         name.starts_with("/proc/self/fd/");
+  return fs::is_other(status) || name == "/dev/stdout" || name == "/dev/stderr" ||
+         name.starts_with("/dev/fd/") || name.starts_with("/proc/self/fd/");
 }
 
 /// The file that a link ends at, whether or not it exists yet.
@@ -80,8 +80,9 @@ void write_atomically(const fs::path& path, std::string_view data) {
   }
   const fs::path destination = link_destination(path);
   const fs::path staged = destination.parent_path() / fmt::format(".gpuprobe-{:08x}", std::random_device()());
-  const bool whole = stage_unnamed(staged, data, destination) ||
-                     fill(Fd(::open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)), data, destination);
+  const bool whole =
+      stage_unnamed(staged, data, destination) ||
+      fill(Fd(::open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)), data, destination);
   if (!whole || ::rename(staged.c_str(), destination.c_str()) != 0) {
     const int cause = errno;
     ::unlink(staged.c_str());

@@ -37,9 +37,9 @@ CodePoint first_code_point(std::string_view text) {
 }
 
 bool steers_display(char32_t value) {
-  return value < 0x20 || (value >= 0x7F && value < 0xA0) || value == 0x61C || value == 0x200E || value == 0x200F ||
-         (value >= 0x2028 && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069) || value == 0xFEFF ||
-         value == 0xFFFE || value == 0xFFFF;
+  return value < 0x20 || (value >= 0x7F && value < 0xA0) || value == 0x61C || value == 0x200E ||
+         value == 0x200F || (value >= 0x2028 && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069) ||
+         value == 0xFEFF || value == 0xFFFE || value == 0xFFFF;
 }
 
 std::size_t columns_of(char32_t value) {
@@ -77,12 +77,23 @@ std::string escape_markup(std::string_view text) {
   std::string result;
   for (const char letter : printable(text)) {
     switch (letter) {
-      case '&': result += "&amp;"; break;
-      case '<': result += "&lt;"; break;
-      case '>': result += "&gt;"; break;
-      case '"': result += "&quot;"; break;
-      case '\'': result += "&#39;"; break;
-      default: result += letter;
+      case '&':
+        result += "&amp;";
+        break;
+      case '<':
+        result += "&lt;";
+        break;
+      case '>':
+        result += "&gt;";
+        break;
+      case '"':
+        result += "&quot;";
+        break;
+      case '\'':
+        result += "&#39;";
+        break;
+      default:
+        result += letter;
     }
   }
   return result;

@@ -27,7 +27,8 @@ std::vector<char*> null_terminated(Strings& words) {
 }
 
 /// Runs between fork and exec, so it only makes system calls.
-[[noreturn]] void become(const Launch& launch, char** arguments, char** environment, pid_t parent, int errors) {
+[[noreturn]] void become(const Launch& launch, char** arguments, char** environment, pid_t parent,
+                         int errors) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) {
     ::_exit(1);
@@ -59,7 +60,8 @@ std::vector<char*> null_terminated(Strings& words) {
 }  // namespace
 
 std::string ExitStatus::describe() const {
-  return signal != 0 ? fmt::format("signal {} ({})", signal, ::strsignal(signal)) : fmt::format("exit status {}", code);
+  return signal != 0 ? fmt::format("signal {} ({})", signal, ::strsignal(signal))
+                     : fmt::format("exit status {}", code);
 }
 
 Process::Process(const Launch& launch) : helper_(launch.helper) {

@@ -22,7 +22,8 @@ Fd open_directory(const fs::path& path) {
 
 /// Hosts can share a temporary directory without sharing locks on it, so each sweeps only its own names.
 std::string own_prefix() {
-  return fmt::format("{}{}-", temp_prefix, read_system_file("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 8));
+  return fmt::format("{}{}-", temp_prefix,
+                     read_system_file("/proc/sys/kernel/random/boot_id").value_or("").substr(0, 8));
 }
 
 void remove_abandoned(const fs::path& parent, const std::string& prefix) {
@@ -31,7 +32,8 @@ void remove_abandoned(const fs::path& parent, const std::string& prefix) {
     const Fd directory = name.starts_with(prefix) ? open_directory(parent / name) : Fd();
     struct stat status {};
     if (directory && ::fstat(directory.get(), &status) == 0 && status.st_uid == ::geteuid() &&
-        std::time(nullptr) - status.st_mtime > grace_seconds && ::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) {
+        std::time(nullptr) - status.st_mtime > grace_seconds &&
+        ::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) {
       std::error_code ignored;
       fs::remove_all(parent / name, ignored);
     }
@@ -56,7 +58,8 @@ TempDir::TempDir() {
     }
   }
   const std::string cause = errno_text();
-  throw Error("cannot make a temporary directory in {}: {}; set TMPDIR to a writable directory", listing(parents), cause);
+  throw Error("cannot make a temporary directory in {}: {}; set TMPDIR to a writable directory",
+              listing(parents), cause);
 }
 
 TempDir::~TempDir() {

@@ -39,7 +39,8 @@ void Progress::show(std::string_view status) {
     return;
   }
   winsize size{};
-  const std::size_t columns = ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
+  const std::size_t columns =
+      ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
   write_stderr(fmt::format("{}{}", erase_line, keep_tail(printable(status), columns - 1)));
   shown_ = status;
   since_shown_ = {};

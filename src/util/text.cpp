@@ -42,8 +42,10 @@ std::string listing(const Strings& parts, std::size_t most) {
     return join(parts, "");
   }
   const bool cut = parts.size() > most;
-  const Strings head(parts.begin(), parts.begin() + static_cast<std::ptrdiff_t>(cut ? most : parts.size() - 1));
-  return fmt::format("{} and {}", join(head, ", "), cut ? fmt::format("{} more", parts.size() - most) : parts.back());
+  const Strings head(parts.begin(),
+                     parts.begin() + static_cast<std::ptrdiff_t>(cut ? most : parts.size() - 1));
+  return fmt::format("{} and {}", join(head, ", "),
+                     cut ? fmt::format("{} more", parts.size() - most) : parts.back());
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {
@@ -96,7 +98,8 @@ Strings closest(std::string_view typed, const Strings& candidates) {
       ranked.emplace_back(distance, candidate);
     }
   }
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::stable_sort(ranked.begin(), ranked.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
   Strings best;
   for (std::size_t index = 0; index < std::min<std::size_t>(3, ranked.size()); ++index) {
     best.push_back(ranked[index].second);

@@ -59,9 +59,13 @@ std::string format_duration(Millis duration) {
   return fmt::format("{:.{}f} µs", ms * 1000, size < 0.00995 && size > 0 ? 1 : 0);
 }
 
-std::string format_bytes(std::uint64_t bytes) { return scaled_bytes(bytes, 1024, {"KiB", "MiB", "GiB", "TiB"}); }
+std::string format_bytes(std::uint64_t bytes) {
+  return scaled_bytes(bytes, 1024, {"KiB", "MiB", "GiB", "TiB"});
+}
 
-std::string format_decimal_bytes(std::uint64_t bytes) { return scaled_bytes(bytes, 1000, {"kB", "MB", "GB", "TB"}); }
+std::string format_decimal_bytes(std::uint64_t bytes) {
+  return scaled_bytes(bytes, 1000, {"kB", "MB", "GB", "TB"});
+}
 
 std::string format_rate(double bytes_per_second) {
   return format_decimal_bytes(static_cast<std::uint64_t>(std::clamp(bytes_per_second, 0.0, 1e18))) + "/s";
@@ -70,9 +74,10 @@ std::string format_rate(double bytes_per_second) {
 std::string format_percent(double share) { return fmt::format("{:.1f}%", share * 100); }
 
 Millis parse_duration(std::string_view text) {
-  static const UnitTable units{{"", 1e3},   {"ns", 1e-6}, {"us", 1e-3},  {"µs", 1e-3},     {"ms", 1},
-                               {"s", 1e3},  {"sec", 1e3}, {"secs", 1e3}, {"second", 1e3},  {"seconds", 1e3},
-                               {"m", 60e3}, {"min", 60e3}, {"minute", 60e3}, {"minutes", 60e3}, {"h", 3600e3}};
+  static const UnitTable units{{"", 1e3},        {"ns", 1e-6},      {"us", 1e-3}, {"µs", 1e-3},
+                               {"ms", 1},        {"s", 1e3},        {"sec", 1e3}, {"secs", 1e3},
+                               {"second", 1e3},  {"seconds", 1e3},  {"m", 60e3},  {"min", 60e3},
+                               {"minute", 60e3}, {"minutes", 60e3}, {"h", 3600e3}};
   constexpr Millis longest = std::chrono::hours(24 * 365);
   std::string_view rest = trim(text);
   Millis total{};
@@ -90,10 +95,10 @@ Millis parse_duration(std::string_view text) {
 }
 
 std::uint64_t parse_size(std::string_view text) {
-  static const UnitTable units{{"", 1},      {"b", 1},      {"k", 0x1p10},   {"ki", 0x1p10}, {"kib", 0x1p10},
-                               {"kb", 1e3},  {"m", 0x1p20}, {"mi", 0x1p20},  {"mib", 0x1p20}, {"mb", 1e6},
-                               {"g", 0x1p30}, {"gi", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9},   {"t", 0x1p40},
-                               {"tib", 0x1p40}, {"tb", 1e12}};
+  static const UnitTable units{
+      {"", 1},         {"b", 1},       {"k", 0x1p10},   {"ki", 0x1p10},  {"kib", 0x1p10}, {"kb", 1e3},
+      {"m", 0x1p20},   {"mi", 0x1p20}, {"mib", 0x1p20}, {"mb", 1e6},     {"g", 0x1p30},   {"gi", 0x1p30},
+      {"gib", 0x1p30}, {"gb", 1e9},    {"t", 0x1p40},   {"tib", 0x1p40}, {"tb", 1e12}};
   std::string_view rest = trim(text);
   const auto bytes = take_quantity(rest, units);
   if (!bytes || !rest.empty() || *bytes > 0x1p60) {

@@ -16,7 +16,8 @@ void sample_allocation(const char* kind, std::size_t size, Allocate allocate, Fr
   free();
   Samples allocating;
   Samples freeing;
-  for (const Stopwatch spent; freeing.size() < most_samples && (freeing.size() < fewest_samples || spent.elapsed() < allowance);) {
+  for (const Stopwatch spent;
+       freeing.size() < most_samples && (freeing.size() < fewest_samples || spent.elapsed() < allowance);) {
     allocating.push_back(time_of(allocate));
     freeing.push_back(time_of(free));
   }
@@ -25,7 +26,9 @@ void sample_allocation(const char* kind, std::size_t size, Allocate allocate, Fr
 
 bool has_memory_pools(const Cuda& cuda, CUdevice device) {
   int supported = 0;
-  return cuda.allocate_async && cuda.device_attribute.attempt(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device) && supported != 0;
+  return cuda.allocate_async &&
+         cuda.device_attribute.attempt(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device) &&
+         supported != 0;
 }
 
 }  // namespace
@@ -61,10 +64,13 @@ void time_steady_allocations(const Cuda& cuda, CUdevice device) {
       sample_allocation("device_held", size, allocate, release);
     }
     if (has_memory_pools(cuda, device)) {
-      sample_allocation("pool", size, [&] { cuda.allocate_async(&block, size, nullptr); }, [&] { cuda.free_async(block, nullptr); });
+      sample_allocation(
+          "pool", size, [&] { cuda.allocate_async(&block, size, nullptr); },
+          [&] { cuda.free_async(block, nullptr); });
       cuda.synchronize();
     }
-    sample_allocation("pinned", size, [&] { cuda.allocate_pinned(&pinned, size, 0U); }, [&] { cuda.free_pinned(pinned); });
+    sample_allocation(
+        "pinned", size, [&] { cuda.allocate_pinned(&pinned, size, 0U); }, [&] { cuda.free_pinned(pinned); });
   }
 }
 

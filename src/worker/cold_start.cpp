@@ -21,8 +21,9 @@ void time_launches(const Cuda& cuda, const Kernel& kernel) {
     std::uint32_t stored = 0;
     cuda.copy_to_host(&stored, result.get(), sizeof stored);
     if (stored != 3 * value + 1) {
-      throw TaskFailed({.kind = Failure::Kind::wrong_result,
-                        .detail = fmt::format("the probe kernel stored {} in place of {}", stored, 3 * value + 1)});
+      throw TaskFailed(
+          {.kind = Failure::Kind::wrong_result,
+           .detail = fmt::format("the probe kernel stored {} in place of {}", stored, 3 * value + 1)});
     }
   };
   constexpr std::uint32_t first_value = 1000;
@@ -71,13 +72,15 @@ void run_cold_start(const Request& request) {
   if (request.thorough) {
     time_steady_allocations(cuda, context->device());
   }
-  if_available({phase::cuda_malloc_in_context}, [&] { time_first_cuda_malloc(phase::cuda_malloc_in_context, request.runtime, gpu.index); });
+  if_available({phase::cuda_malloc_in_context},
+               [&] { time_first_cuda_malloc(phase::cuda_malloc_in_context, request.runtime, gpu.index); });
   // The runtime now holds the context too, so only a reset destroys it.
   timed_phase(phase::context_release, [&] { cuda.reset_context(context->device()); });
 }
 
 void run_bare_runtime(const Request& request) {
-  if_available({phase::cuda_malloc_bare}, [&] { time_first_cuda_malloc(phase::cuda_malloc_bare, request.runtime, request.device); });
+  if_available({phase::cuda_malloc_bare},
+               [&] { time_first_cuda_malloc(phase::cuda_malloc_bare, request.runtime, request.device); });
   begin_phase(phase::jit_cached);
   const Cuda cuda;
   cuda.init(0U);

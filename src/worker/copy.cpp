@@ -18,12 +18,19 @@ namespace {
 class DriverRoute : public Route {
  public:
   DriverRoute(const Cuda& cuda, Method method, CUstream stream, const Kernel* kernel, CopyPoint& point)
-      : cuda_(cuda), stream_(stream), kernel_(kernel), size_(point.size_bytes), device_(allocate_on_device(cuda, size_)),
-        pinned_(cuda.free_pinned), registered_(cuda.unregister_host) {
+      : cuda_(cuda),
+        stream_(stream),
+        kernel_(kernel),
+        size_(point.size_bytes),
+        device_(allocate_on_device(cuda, size_)),
+        pinned_(cuda.free_pinned),
+        registered_(cuda.unregister_host) {
     if (method == Method::pageable || method == Method::registered) {
       point.setup = time_of([&] { pageable_.emplace(size_); });
     } else {
-      point.setup = time_of([&] { cuda.allocate_pinned(pinned_.out(), size_, kernel != nullptr ? CU_MEMHOSTALLOC_DEVICEMAP + 0U : 0U); });
+      point.setup = time_of([&] {
+        cuda.allocate_pinned(pinned_.out(), size_, kernel != nullptr ? CU_MEMHOSTALLOC_DEVICEMAP + 0U : 0U);
+      });
     }
     if (method == Method::registered) {
       point.setup = time_of([&] { cuda.register_host(pageable_->get(), size_, 0U); });
@@ -39,7 +46,8 @@ class DriverRoute : public Route {
     if (kernel_ != nullptr) {
       constexpr unsigned threads = 256;
       const auto blocks = static_cast<unsigned>(std::clamp<std::size_t>(size_ / 16 / threads, 1, 1024));
-      kernel_->launch(blocks, threads, stream_, inward ? device() : mapped_, inward ? mapped_ : device(), std::uint64_t{size_});
+      kernel_->launch(blocks, threads, stream_, inward ? device() : mapped_, inward ? mapped_ : device(),
+                      std::uint64_t{size_});
     } else if (inward) {
       cuda_.copy_to_device_async(device(), host(), size_, stream_);
     } else {
@@ -47,7 +55,9 @@ class DriverRoute : public Route {
     }
     cuda_.await_stream(stream_);
   }
-  unsigned char* host() override { return pageable_ ? pageable_->get() : static_cast<unsigned char*>(pinned_.get()); }
+  unsigned char* host() override {
+    return pageable_ ? pageable_->get() : static_cast<unsigned char*>(pinned_.get());
+  }
   CUdeviceptr device() override { return device_.get(); }
 
  private:
@@ -136,9 +146,11 @@ void measure_method(const Request& request) {
     begin_phase(phase::transfer);
     CopyPoint point{.size_bytes = size};
     const auto route = gdr ? gdr->make_route(cuda, point)
-                           : std::make_unique<DriverRoute>(cuda, request.method, stream.get(), kernel ? &*kernel : nullptr, point);
+                           : std::make_unique<DriverRoute>(cuda, request.method, stream.get(),
+                                                           kernel ? &*kernel : nullptr, point);
     // Reads through a GDRCopy mapping are so slow that the large sizes would take minutes.
-    if (measure_both_ways(cuda, *route, request.method, point) > Millis(20) && gdr && size != request.sizes.back()) {
+    if (measure_both_ways(cuda, *route, request.method, point) > Millis(20) && gdr &&
+        size != request.sizes.back()) {
       throw Unavailable(fmt::format("too slow to go past {}", format_bytes(size)));
     }
   }

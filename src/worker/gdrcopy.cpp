@@ -14,7 +14,9 @@ struct GdrHandle {
 /// GPU_PAGE_SIZE in gdrapi.h. A buffer that starts and ends on such a page is mapped with no offset.
 constexpr std::size_t gpu_page = 64 * KiB;
 
-constexpr std::size_t to_whole_pages(std::size_t value) { return (value + gpu_page - 1) / gpu_page * gpu_page; }
+constexpr std::size_t to_whole_pages(std::size_t value) {
+  return (value + gpu_page - 1) / gpu_page * gpu_page;
+}
 
 template <class Function>
 Function* gdr_function(const Library& library, const char* name) {
@@ -34,9 +36,13 @@ void check_gdr(const char* call, int status) {
 class GdrRoute : public Route {
  public:
   GdrRoute(const Cuda& cuda, const Library& library, void* connection, std::size_t size)
-      : library_(library), connection_(connection), size_(size), host_(size),
+      : library_(library),
+        connection_(connection),
+        size_(size),
+        host_(size),
         memory_(allocate_on_device(cuda, to_whole_pages(size) + gpu_page)) {
-    const unsigned synchronous = 1;  // GPUDirect needs the driver's own copies on this buffer to be synchronous
+    const unsigned synchronous =
+        1;  // GPUDirect needs the driver's own copies on this buffer to be synchronous
     cuda.set_pointer_attribute(&synchronous, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, memory_.get());
   }
   GdrRoute(const GdrRoute&) = delete;
@@ -51,7 +57,9 @@ class GdrRoute : public Route {
   }
 
   void pin() {
-    auto* call = gdr_function<int(void*, unsigned long, std::size_t, std::uint64_t, std::uint32_t, GdrHandle*)>(library_, "gdr_pin_buffer");
+    auto* call =
+        gdr_function<int(void*, unsigned long, std::size_t, std::uint64_t, std::uint32_t, GdrHandle*)>(
+            library_, "gdr_pin_buffer");
     check_gdr("gdr_pin_buffer", call(connection_, device(), to_whole_pages(size_), 0, 0, &handle_));
     pinned_ = true;
   }
@@ -98,8 +106,9 @@ GdrCopy::GdrCopy() {
   }
   connection_ = gdr_function<void*()>(library_, "gdr_open")();
   if (connection_ == nullptr) {
-    throw Unavailable(path_exists("/dev/gdrdrv") ? "/dev/gdrdrv cannot be opened, or does not match libgdrapi"
-                                                 : "the gdrdrv kernel module is missing: there is no /dev/gdrdrv");
+    throw Unavailable(path_exists("/dev/gdrdrv")
+                          ? "/dev/gdrdrv cannot be opened, or does not match libgdrapi"
+                          : "the gdrdrv kernel module is missing: there is no /dev/gdrdrv");
   }
 }
 

@@ -23,6 +23,8 @@ std::string Library::path() const {
   return problem ? map->l_name : real.string();
 }
 
-void* Library::address_of(const char* name) const { return handle_ != nullptr ? ::dlsym(handle_, name) : nullptr; }
+void* Library::address_of(const char* name) const {
+  return handle_ != nullptr ? ::dlsym(handle_, name) : nullptr;
+}
 
 }  // namespace gpuprobe

@@ -1,10 +1,10 @@
+#include <link.h>
+
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/file.hpp"
 #include "gpuprobe/worker/module_image.hpp"
 #include "gpuprobe/worker/start_up.hpp"
 #include "gpuprobe/worker/tasks.hpp"
-
-#include <link.h>
 
 namespace gpuprobe {
 namespace {

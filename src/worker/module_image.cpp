@@ -25,7 +25,8 @@ ModuleImage::ModuleImage(const ModuleSource& source) {
       }
     }
   } catch (const Error& error) {
-    throw TaskFailed({.kind = Failure::Kind::load_error, .detail = fmt::format("cannot read the file: {}", error.what())});
+    throw TaskFailed(
+        {.kind = Failure::Kind::load_error, .detail = fmt::format("cannot read the file: {}", error.what())});
   }
 }
 
@@ -38,7 +39,7 @@ Owned<CUmodule> ModuleImage::load(const Cuda& cuda) const {
     }
     relocatable.push_back(nullptr);
     const LinkedFatbin wrapper{.linked = parts_.front().data(), .relocatable = relocatable.data()};
-    cuda.load_fatbin(module.out(), &wrapper);
+    cuda.load_module(module.out(), &wrapper);  // cuModuleLoadFatBinary refuses a wrapper
   } else if (parts_.front().starts_with(container_magic)) {
     cuda.load_fatbin(module.out(), parts_.front().data());
   } else {

@@ -54,7 +54,8 @@ Nvml::Nvml() {
   }
   if (const int status = call("nvmlInit_v2"); status != nvml_success) {
     auto* describe = library_.find<const char*(int)>("nvmlErrorString");
-    throw Unavailable(fmt::format("nvmlInit returned {} ({})", status, describe != nullptr ? describe(status) : "unknown"));
+    throw Unavailable(
+        fmt::format("nvmlInit returned {} ({})", status, describe != nullptr ? describe(status) : "unknown"));
   }
 }
 
@@ -74,11 +75,14 @@ std::string Nvml::text(const char* query, void* device) const {
 void Nvml::add_mig_instances(void* device, Board& board) const {
   unsigned current = 0;
   unsigned pending = 0;
-  board.mig_enabled = call("nvmlDeviceGetMigMode", device, &current, &pending) == nvml_success && current != 0;
+  board.mig_enabled =
+      call("nvmlDeviceGetMigMode", device, &current, &pending) == nvml_success && current != 0;
   const unsigned slots = board.mig_enabled ? number("nvmlDeviceGetMaxMigDeviceCount", device).value_or(0) : 0;
   for (unsigned slot = 0; slot < slots; ++slot) {
-    if (void* instance = nullptr; call("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &instance) == nvml_success) {
-      board.mig_instances.push_back({text("nvmlDeviceGetUUID", instance), text("nvmlDeviceGetName", instance)});
+    if (void* instance = nullptr;
+        call("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &instance) == nvml_success) {
+      board.mig_instances.push_back(
+          {text("nvmlDeviceGetUUID", instance), text("nvmlDeviceGetName", instance)});
     }
   }
 }
@@ -88,7 +92,8 @@ Board Nvml::describe_board(void* device) const {
   if (NvmlPciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", device, &pci) == nvml_success) {
     board.pci_bus_id = format_pci_address(pci.domain, pci.bus, pci.device);
   }
-  if (int major = 0, minor = 0; call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == nvml_success) {
+  if (int major = 0, minor = 0;
+      call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == nvml_success) {
     board.arch = Arch{major * 10 + minor};
   }
   if (const auto mode = number("nvmlDeviceGetPersistenceMode", device)) {
@@ -97,14 +102,16 @@ Board Nvml::describe_board(void* device) const {
   if (const auto mode = number("nvmlDeviceGetComputeMode", device)) {
     board.exclusive = *mode != 0;
   }
-  if (NvmlFabric fabric{}; call("nvmlDeviceGetGpuFabricInfo", device, &fabric) == nvml_success && fabric.state != 0) {
+  if (NvmlFabric fabric{};
+      call("nvmlDeviceGetGpuFabricInfo", device, &fabric) == nvml_success && fabric.state != 0) {
     board.fabric_ready = fabric.state == fabric_completed && fabric.status == nvml_success;
   }
   if (NvmlMemory memory; call("nvmlDeviceGetMemoryInfo_v2", device, &memory) == nvml_success) {
     board.used_memory_bytes = memory.used;
   }
   // With no room for the list, every version of this call gives only the count.
-  for (const char* query : {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"}) {
+  for (const char* query :
+       {"nvmlDeviceGetComputeRunningProcesses_v3", "nvmlDeviceGetComputeRunningProcesses_v2"}) {
     unsigned count = 0;
     const int status = call(query, device, &count, static_cast<void*>(nullptr));
     if (!board.process_count && (status == nvml_success || status == nvml_insufficient_size)) {

@@ -8,7 +8,8 @@
 namespace gpuprobe {
 namespace {
 
-CopyPoint measure_to_peer(const Cuda& cuda, const PrimaryContext& own, const PrimaryContext& peer, std::size_t size) {
+CopyPoint measure_to_peer(const Cuda& cuda, const PrimaryContext& own, const PrimaryContext& peer,
+                          std::size_t size) {
   CopyPoint point{.size_bytes = size};
   const HostBuffer host(size);
   cuda.set_context(peer.get());

@@ -38,7 +38,8 @@ std::string encode_path(std::string_view path) {
 std::string decode_path(std::string_view encoded) {
   std::string path;
   for (std::size_t at = 0; at < encoded.size(); ++at) {
-    const auto byte = encoded[at] == '%' ? parse_integer<unsigned char>(encoded.substr(at + 1, 2), 16) : std::nullopt;
+    const auto byte =
+        encoded[at] == '%' ? parse_integer<unsigned char>(encoded.substr(at + 1, 2), 16) : std::nullopt;
     path += byte ? static_cast<char>(*byte) : encoded[at];
     at += byte ? 2U : 0U;
   }

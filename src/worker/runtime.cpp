@@ -25,8 +25,8 @@ std::optional<RuntimeApi> runtime_in(const Library& library) {
                  library.find<decltype(cudaFree)>("cudaFree"),
                  library.find<decltype(cudaRuntimeGetVersion)>("cudaRuntimeGetVersion"),
                  library.find<decltype(cudaGetErrorName)>("cudaGetErrorName")};
-  const bool whole = api.set_device != nullptr && api.allocate != nullptr && api.free != nullptr && api.version != nullptr &&
-                     api.error_name != nullptr;
+  const bool whole = api.set_device != nullptr && api.allocate != nullptr && api.free != nullptr &&
+                     api.version != nullptr && api.error_name != nullptr;
   return whole ? std::optional(api) : std::nullopt;
 }
 
@@ -70,7 +70,8 @@ void time_first_cuda_malloc(const char* phase, const std::optional<std::string>&
     const auto api = runtime_in(library);
     if (!api) {
       throw TaskFailed({.kind = Failure::Kind::load_error,
-                        .detail = library ? library.path() + " is not a CUDA runtime: it has no cudaMalloc" : library.error()});
+                        .detail = library ? library.path() + " is not a CUDA runtime: it has no cudaMalloc"
+                                          : library.error()});
     }
     return check_runtime_status(*api, try_first_malloc(*api, phase, device));
   }
@@ -84,8 +85,9 @@ void time_first_cuda_malloc(const char* phase, const std::optional<std::string>&
       }
     }
   }
-  throw Unavailable(fmt::format("the driver is too old for the built-in CUDA {} runtime; name another with --runtime",
-                                Version::from_api(CUDART_VERSION).str()));
+  throw Unavailable(
+      fmt::format("the driver is too old for the built-in CUDA {} runtime; name another with --runtime",
+                  Version::from_api(CUDART_VERSION).str()));
 }
 
 }  // namespace gpuprobe

@@ -39,7 +39,8 @@ Gpu describe_gpu(const Cuda& cuda, int ordinal) {
   return {.index = ordinal,
           .name = name.data(),
           .uuid = format_uuid({own.bytes, sizeof own.bytes}, mig),
-          .pci_bus_id = format_pci_address(attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID), attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
+          .pci_bus_id = format_pci_address(attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
+                                           attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
                                            attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)),
           .arch = Arch{attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},

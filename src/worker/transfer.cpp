@@ -25,7 +25,9 @@ std::vector<unsigned char> pattern_block(std::size_t size, unsigned seed) {
 }  // namespace
 
 HostBuffer::HostBuffer(std::size_t size)
-    : size_(size), memory_(::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)) {
+    : size_(size),
+      memory_(
+          ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)) {
   if (memory_ == MAP_FAILED) {
     throw Unavailable(fmt::format("no host memory for {}: {}", format_bytes(size), errno_text()));
   }
@@ -45,7 +47,8 @@ void check_pattern(const unsigned char* memory, std::size_t size, unsigned seed,
   for (std::size_t at = 0; at < size; at += block.size()) {
     if (std::memcmp(memory + at, block.data(), std::min(block.size(), size - at)) != 0) {
       throw TaskFailed({.kind = Failure::Kind::wrong_result,
-                        .detail = fmt::format("a {} copy of {} arrived with wrong bytes", name_of(method), format_bytes(size))});
+                        .detail = fmt::format("a {} copy of {} arrived with wrong bytes", name_of(method),
+                                              format_bytes(size))});
     }
   }
 }
@@ -60,11 +63,13 @@ void sample_copies(CopyPoint& point, const std::function<void()>& copy) {
     copy();
   }
   Samples samples;
-  for (const Stopwatch spent; samples.size() < most_samples && (samples.size() < fewest_samples || spent.elapsed() < allowance);) {
+  for (const Stopwatch spent;
+       samples.size() < most_samples && (samples.size() < fewest_samples || spent.elapsed() < allowance);) {
     samples.push_back(time_of(copy));
   }
   point.steady = distribution_of(samples);
-  point.bytes_per_second = static_cast<double>(point.size_bytes) / std::max(Seconds(point.steady.median).count(), 1e-9);
+  point.bytes_per_second =
+      static_cast<double>(point.size_bytes) / std::max(Seconds(point.steady.median).count(), 1e-9);
 }
 
 }  // namespace gpuprobe

@@ -8,7 +8,8 @@
 namespace gpuprobe {
 
 /// An option that takes one value each time it is given.
-CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type, const std::string& help);
+CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type,
+                            const std::string& help);
 /// A whole number from 1 to `most`.
 CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int most, const std::string& help);
 /// Throws Error that names the option.
@@ -31,8 +32,8 @@ class FileOptions {
  public:
   explicit FileOptions(CLI::App& app);
   [[nodiscard]] SearchOptions parsed() const;
-  /// The device code in files that workers can open, with the libraries of executables among them. What cannot be
-  /// read inside a directory goes into the report; for a path that was named, it throws Error.
+  /// The device code in files that workers can open, with the libraries of executables among them. What
+  /// cannot be read inside a directory goes into the report; for a path that was named, it throws Error.
   std::vector<FoundFile> find_local(const Strings& paths, Report& report) const;
 
  private:

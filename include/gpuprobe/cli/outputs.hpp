@@ -17,8 +17,8 @@ class Outputs {
 
   /// Throws Error now for what would fail, or destroy one of `inputs`, at the end.
   void check(const Strings& inputs) const;
-  /// Writes every output, and the text to `text_fd` unless another format takes its place. `json` stands in for
-  /// the report's own. One output that fails does not stop the others; then it throws Error.
+  /// Writes every output, and the text to `text_fd` unless another format takes its place. `json` stands in
+  /// for the report's own. One output that fails does not stop the others; then it throws Error.
   void write(const Report& report, int text_fd = STDOUT_FILENO, const std::string* json = nullptr) const;
 
  private:

@@ -7,11 +7,12 @@
 
 namespace gpuprobe {
 
-/// Makes a cache's directory and any missing parents: private, or such that others can pass through. Throws Error.
+/// Makes a cache's directory and any missing parents: private, or such that others can pass through. Throws
+/// Error.
 void make_cache_directory(const fs::path& directory, bool shared);
 
-/// Adds what other users need in order to hit the cache: to pass through its directories, read its entries and
-/// write its index. Returns what still keeps them out, if anything does.
+/// Adds what other users need in order to hit the cache: to pass through its directories, read its entries
+/// and write its index. Returns what still keeps them out, if anything does.
 std::optional<std::string> share_cache(const fs::path& directory);
 
 }  // namespace gpuprobe

@@ -68,7 +68,8 @@ class Bench {
   /// The same, and records a failure.
   Outcome run(const Seat& seat, Request request, EnvironmentChanges environment = {});
   void record(const Seat& seat, Failure failure);
-  [[nodiscard]] std::unique_ptr<WorkerProcess> start(const Seat& seat, Request request, EnvironmentChanges environment = {}) const;
+  [[nodiscard]] std::unique_ptr<WorkerProcess> start(const Seat& seat, Request request,
+                                                     EnvironmentChanges environment = {}) const;
   /// A worker that keeps a context until it is destroyed; null, with the failure recorded, if it could not.
   std::unique_ptr<WorkerProcess> hold(const Seat& seat);
 

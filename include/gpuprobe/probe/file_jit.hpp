@@ -11,11 +11,13 @@ struct CompiledFiles {
   std::vector<ModuleSource> modules;
 };
 
-/// Puts the files into the report with a verdict for each selected GPU's architecture, and the estimated JIT time.
+/// Puts the files into the report with a verdict for each selected GPU's architecture, and the estimated JIT
+/// time.
 void judge_for_gpus(Bench& bench, const std::vector<FoundFile>& files);
 
-/// Compiles the files' PTX in a private cache, and replaces the estimates with what was measured. The result is
-/// by GPU index.
-std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<FoundFile>& files, std::optional<Millis> budget);
+/// Compiles the files' PTX in a private cache, and replaces the estimates with what was measured. The result
+/// is by GPU index.
+std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<FoundFile>& files,
+                                              std::optional<Millis> budget);
 
 }  // namespace gpuprobe

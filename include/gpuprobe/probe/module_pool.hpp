@@ -19,9 +19,10 @@ struct PoolOptions {
 /// The most workers that this machine's cores and memory allow.
 int affordable_workers();
 
-/// Loads each module in one of several worker processes, in order, and fills in its time or its failure. Returns
-/// how many workers there were at most. If none could start, that is recorded in the bench's report.
-int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs, const PoolOptions& options);
+/// Loads each module in one of several worker processes, in order, and fills in its time or its failure.
+/// Returns how many workers there were at most. If none could start, that is recorded in the bench's report.
+int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
+                 const PoolOptions& options);
 
 std::vector<ModuleJob*> all_jobs(ModulePlan& plan);
 

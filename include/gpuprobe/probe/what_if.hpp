@@ -4,8 +4,9 @@
 
 namespace gpuprobe {
 
-/// Tries each remedy against the baseline on each GPU model, then all that helped together. `compiled` is what
-/// `measure_file_jit` returned for `files`.
-void try_remedies(Bench& bench, const std::vector<FoundFile>& files, const std::map<int, CompiledFiles>& compiled);
+/// Tries each remedy against the baseline on each GPU model, then all that helped together. `compiled` is
+/// what `measure_file_jit` returned for `files`.
+void try_remedies(Bench& bench, const std::vector<FoundFile>& files,
+                  const std::map<int, CompiledFiles>& compiled);
 
 }  // namespace gpuprobe

@@ -22,8 +22,11 @@ class ChartScale {
   }
 
   [[nodiscard]] double x(std::uint64_t size) const {
-    const auto octave = [](std::uint64_t bytes) { return std::log2(static_cast<double>(std::max<std::uint64_t>(bytes, 1))); };
-    return std::clamp((octave(size) - octave(smallest_)) / std::max(octave(largest_) - octave(smallest_), 1.0), 0.0, 1.0);
+    const auto octave = [](std::uint64_t bytes) {
+      return std::log2(static_cast<double>(std::max<std::uint64_t>(bytes, 1)));
+    };
+    return std::clamp(
+        (octave(size) - octave(smallest_)) / std::max(octave(largest_) - octave(smallest_), 1.0), 0.0, 1.0);
   }
   [[nodiscard]] double y(Millis time) const { return (decade(time) - low_) / decades(); }
 
@@ -34,7 +37,8 @@ class ChartScale {
   /// Up to five sizes to label.
   [[nodiscard]] std::vector<std::uint64_t> size_marks() const {
     std::vector<std::uint64_t> marks;
-    for (std::uint64_t size = std::max<std::uint64_t>(smallest_, 1); size <= largest_ && size < std::uint64_t{1} << 62U; size *= 2) {
+    for (std::uint64_t size = std::max<std::uint64_t>(smallest_, 1);
+         size <= largest_ && size < std::uint64_t{1} << 62U; size *= 2) {
       if (marks.empty() || x(size) - x(marks.back()) >= 0.249) {
         marks.push_back(size);
       }

@@ -2,8 +2,8 @@
 
 #include "gpuprobe/render/document.hpp"
 
-// Drawings for the HTML report. Positions are percentages, so that text keeps its size on any screen, and nothing
-// is told by colour alone.
+// Drawings for the HTML report. Positions are percentages, so that text keeps its size on any screen, and
+// nothing is told by colour alone.
 namespace gpuprobe {
 
 std::string chart_svg(const Chart& chart);

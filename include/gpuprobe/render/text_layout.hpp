@@ -7,8 +7,10 @@ namespace gpuprobe {
 
 inline constexpr std::size_t text_width = 80;
 
-/// Breaks at spaces. The first line starts with `lead`, and the rest with as many spaces, or with `indent` of them.
-std::string wrap_text(std::string_view text, const std::string& lead = "", std::optional<std::size_t> indent = std::nullopt);
+/// Breaks at spaces. The first line starts with `lead`, and the rest with as many spaces, or with `indent` of
+/// them.
+std::string wrap_text(std::string_view text, const std::string& lead = "",
+                      std::optional<std::size_t> indent = std::nullopt);
 std::string table_text(const Table& table);
 std::string chart_text(const Chart& chart);
 /// A bar of `width` columns at full length.

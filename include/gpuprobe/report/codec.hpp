@@ -110,7 +110,8 @@ void decode_scalar(const Json& json, T& value) {
   } else if constexpr (std::integral<T>) {
     // Tools that rewrite JSON may spell 3 as 3.0.
     const double number = json.is_number() ? json.get<double>() : 0.5;
-    expect_type(number == std::floor(number) && std::abs(number) < 0x1p63 && std::in_range<T>(static_cast<std::int64_t>(number)),
+    expect_type(number == std::floor(number) && std::abs(number) < 0x1p63 &&
+                    std::in_range<T>(static_cast<std::int64_t>(number)),
                 "a whole number in range");
     value = json.get<T>();
   } else {

@@ -21,8 +21,8 @@ struct Comparison {
   }
 };
 
-/// Compares medians. `drift` is the share by which two sets can differ for reasons that neither set's own spread
-/// shows, such as the machine's state at the time. Each set needs at least one sample.
+/// Compares medians. `drift` is the share by which two sets can differ for reasons that neither set's own
+/// spread shows, such as the machine's state at the time. Each set needs at least one sample.
 Comparison compare_samples(const Samples& before, const Samples& after, double drift);
 
 }  // namespace gpuprobe

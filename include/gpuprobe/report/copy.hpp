@@ -6,7 +6,9 @@
 namespace gpuprobe {
 
 enum class Method { pageable, pinned, registered, mapped, gdrcopy, peer };
-constexpr auto names_of(Method /*tag*/) { return std::array{"pageable", "pinned", "registered", "mapped", "gdrcopy", "peer"}; }
+constexpr auto names_of(Method /*tag*/) {
+  return std::array{"pageable", "pinned", "registered", "mapped", "gdrcopy", "peer"};
+}
 
 enum class Direction { to_device, to_host, to_peer };
 constexpr auto names_of(Direction /*tag*/) { return std::array{"to_device", "to_host", "to_peer"}; }
@@ -23,7 +25,8 @@ struct CopyPoint {
     visit("size_bytes", self.size_bytes, "Bytes in one copy.");
     visit("setup_ms", self.setup, "Allocating, pinning or registering a buffer of this size.");
     visit("map_ms", self.map, "Mapping it, for GDRCopy.");
-    visit("first_ms", self.first, "The first copy with that buffer; at the smallest size, the process's first.");
+    visit("first_ms", self.first,
+          "The first copy with that buffer; at the smallest size, the process's first.");
     visit("steady", self.steady, "Later copies, each until it has finished.");
     visit("bytes_per_second", self.bytes_per_second, "Size over the steady median.");
   }
@@ -87,7 +90,8 @@ struct Payback {
     visit("method", self.method, "pinned or registered.");
     visit("direction", self.direction, "Which way.");
     visit("size_bytes", self.size_bytes, "The buffer's size.");
-    visit("copies", self.copies, "Copies after which it has paid for itself; null if it is not clearly faster.");
+    visit("copies", self.copies,
+          "Copies after which it has paid for itself; null if it is not clearly faster.");
   }
 };
 

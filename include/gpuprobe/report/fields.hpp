@@ -18,11 +18,15 @@ struct Vocabulary {};
 inline constexpr Vocabulary vocabulary;
 
 template <class T>
-concept Record = requires(T& record) { T::fields(record, [](auto&&...) {}); };
+concept Record = requires(T& record) {
+  T::fields(record, [](auto&&...) {});
+};
 
 /// An enumeration is stored by name, and gives its names in order through `names_of`.
 template <class T>
-concept Named = requires(T value) { names_of(value); };
+concept Named = requires(T value) {
+  names_of(value);
+};
 
 template <Named T>
 constexpr std::string_view name_of(T value) {

@@ -30,8 +30,10 @@ struct JitCost {
     visit("high_ms", self.high, "Upper end of the likely range.");
     visit("compiled_modules", self.compiled_modules, "Modules that were really compiled.");
     visit("compiled_ptx_bytes", self.compiled_ptx_bytes, "Their PTX.");
-    visit("cache_bytes", self.cache_bytes, "Room that the result needs in the JIT cache; scaled like the time.");
-    visit("already_cached", self.already_cached, "Whether the user's cache has an entry for all that was compiled.");
+    visit("cache_bytes", self.cache_bytes,
+          "Room that the result needs in the JIT cache; scaled like the time.");
+    visit("already_cached", self.already_cached,
+          "Whether the user's cache has an entry for all that was compiled.");
   }
 };
 
@@ -71,7 +73,8 @@ struct Target {
     visit("toolkit", self.toolkit, "The CUDA release behind most of the code that decides the verdict.");
     visit("forced", self.forced, "Whether CUDA_FORCE_PTX_JIT changes the verdict.");
     visit("on_demand", self.on_demand, "Whether only on-demand modules decide the verdict.");
-    visit("on_demand_ptx_bytes", self.on_demand_ptx_bytes, "PTX that is compiled only if host code asks for it.");
+    visit("on_demand_ptx_bytes", self.on_demand_ptx_bytes,
+          "PTX that is compiled only if host code asks for it.");
     visit("jit", self.jit, "The cost, for the verdict jit.");
   }
 };
@@ -109,7 +112,8 @@ struct File {
     visit("path", self.path, "Its path; outer!inner/path inside a package or image.");
     visit("other_paths", self.other_paths, "Links to the same file.");
     visit("named", self.named, "Whether it was named on the command line.");
-    visit("format", self.format, "executable, shared_library, object, static_archive, fatbin, cubin or ptx.", vocabulary);
+    visit("format", self.format, "executable, shared_library, object, static_archive, fatbin, cubin or ptx.",
+          vocabulary);
     visit("machine", self.machine, "Host processor.", vocabulary);
     visit("layer", self.layer, "The image layer that brought it in.");
     visit("toolkits", self.toolkits, "CUDA releases that built it.");

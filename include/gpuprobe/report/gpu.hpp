@@ -49,7 +49,8 @@ struct Allocation {
   Distribution free;
 
   static void fields(auto& self, auto&& visit) {
-    visit("kind", self.kind, "device, device_held (another block stays allocated), pool or pinned.", vocabulary);
+    visit("kind", self.kind, "device, device_held (another block stays allocated), pool or pinned.",
+          vocabulary);
     visit("size_bytes", self.size_bytes, "Size of each block.");
     visit("allocate", self.allocate, "Time to allocate.");
     visit("free", self.free, "Time to free.");
@@ -71,7 +72,8 @@ struct Gpu {
   std::vector<Allocation> allocations;
 
   static void fields(auto& self, auto&& visit) {
-    visit("index", self.index, "CUDA's device number. MIG instances that CUDA does not list follow those it does.");
+    visit("index", self.index,
+          "CUDA's device number. MIG instances that CUDA does not list follow those it does.");
     visit("name", self.name, "Model.", vocabulary);
     visit("uuid", self.uuid, "UUID, or its hash.");
     visit("pci_bus_id", self.pci_bus_id, "PCI address, as in sysfs.", vocabulary);
@@ -80,7 +82,8 @@ struct Gpu {
     visit("mig", self.mig, "Whether it is a MIG instance.");
     visit("summary", self.summary, "The verdict for this GPU.");
     visit("context_memory_bytes", self.context_memory_bytes, "GPU memory that one context takes.");
-    visit("context_memory_basis", self.context_memory_basis, "Estimated when other processes may have moved the figure.");
+    visit("context_memory_basis", self.context_memory_basis,
+          "Estimated when other processes may have moved the figure.");
     visit("phases", self.phases, "Timed steps.");
     visit("allocations", self.allocations, "Steady-state allocation.");
   }

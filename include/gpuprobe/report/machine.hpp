@@ -107,10 +107,13 @@ struct Driver {
 
   static void fields(auto& self, auto&& visit) {
     visit("library", self.library, "The libcuda that was loaded; null if none was.");
-    visit("kernel_module_version", self.kernel_module_version, "Version of the loaded kernel module.", vocabulary);
+    visit("kernel_module_version", self.kernel_module_version, "Version of the loaded kernel module.",
+          vocabulary);
     visit("device_nodes", self.device_nodes, "The driver's files in /dev.", vocabulary);
-    visit("inaccessible_nodes", self.inaccessible_nodes, "Those that this user cannot read and write.", vocabulary);
-    visit("suspended_gpus", self.suspended_gpus, "PCI addresses in runtime suspend before the first call.", vocabulary);
+    visit("inaccessible_nodes", self.inaccessible_nodes, "Those that this user cannot read and write.",
+          vocabulary);
+    visit("suspended_gpus", self.suspended_gpus, "PCI addresses in runtime suspend before the first call.",
+          vocabulary);
     visit("uvm_hmm", self.uvm_hmm, "Whether nvidia_uvm is loaded with HMM allowed.");
     visit("mps", self.mps, "The MPS control daemon, if its pipe exists.");
     visit("boards", self.boards, "Physical GPUs according to NVML.");

@@ -54,7 +54,8 @@ inline constexpr const char* steady_allocation = "steady_allocation";
 inline constexpr const char* inventory = "inventory";
 
 /// What `cold_start` is made of, in order.
-inline constexpr std::array cold_start_parts{driver_load, driver_init, device_query, context_create, first_allocation, unattributed};
+inline constexpr std::array cold_start_parts{driver_load,    driver_init,      device_query,
+                                             context_create, first_allocation, unattributed};
 }  // namespace phase
 
 struct PhaseInfo {

@@ -8,14 +8,14 @@
 #include "gpuprobe/report/copy.hpp"
 #include "gpuprobe/report/diff.hpp"
 #include "gpuprobe/report/file.hpp"
+#include "gpuprobe/report/finding.hpp"
 #include "gpuprobe/report/fleet.hpp"
+#include "gpuprobe/report/gpu.hpp"
+#include "gpuprobe/report/machine.hpp"
 #include "gpuprobe/report/run.hpp"
 #include "gpuprobe/report/scan.hpp"
 #include "gpuprobe/report/warm.hpp"
 #include "gpuprobe/report/what_if.hpp"
-#include "gpuprobe/report/finding.hpp"
-#include "gpuprobe/report/gpu.hpp"
-#include "gpuprobe/report/machine.hpp"
 #include "gpuprobe/util/environment.hpp"
 
 namespace gpuprobe {
@@ -73,7 +73,8 @@ struct Report {
     visit("labels", self.labels, "From --label; never redacted.", vocabulary);
     visit("host", self.host, "The machine.");
     visit("environment", self.environment, "Variables that affect CUDA.");
-    visit("misspelt_variables", self.misspelt_variables, "Names of set variables that nearly match one of CUDA's.", vocabulary);
+    visit("misspelt_variables", self.misspelt_variables,
+          "Names of set variables that nearly match one of CUDA's.", vocabulary);
     visit("driver", self.driver, "The driver.");
     visit("runtime", self.runtime, "The CUDA runtime whose cudaMalloc was timed.");
     visit("cache", self.cache, "The user's JIT cache.");

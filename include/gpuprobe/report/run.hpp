@@ -67,7 +67,8 @@ struct Context {
     visit("gpu", self.gpu, "Index of the GPU.");
     visit("start_ms", self.start, "When it was made.");
     visit("duration_ms", self.duration, "How long that took.");
-    visit("memory_bytes", self.memory_bytes, "An estimate: an empty context on that GPU, measured after the run.");
+    visit("memory_bytes", self.memory_bytes,
+          "An estimate: an empty context on that GPU, measured after the run.");
     visit("creator", self.creator, "The nearest caller outside the driver and the runtime.");
     visit("call", self.call, "The call that made it.", vocabulary);
     visit("used", self.used, "Whether it ever saw an allocation, a copy or a launch.");
@@ -99,11 +100,13 @@ struct HostObject {
   std::string path;
   Millis cpu{};
   Millis waiting{};
+  Millis wall{};
 
   static void fields(auto& self, auto&& visit) {
     visit("path", self.path, "An executable or shared object.");
     visit("cpu_ms", self.cpu, "Sampled CPU time in it during start-up, over all threads.");
     visit("waiting_ms", self.waiting, "Sampled time for which the command was blocked in a call from it.");
+    visit("wall_ms", self.wall, "Its part of the wall clock: threads that ran at once share their time.");
   }
 };
 
@@ -174,13 +177,15 @@ struct Start {
     visit("signal", self.signal, "The signal that killed it.");
     visit("wall_ms", self.wall, "From exec to the end.");
     visit("first_kernel_ms", self.first_kernel, "When the first kernel was known to have finished.");
-    visit("kernel_awaited", self.kernel_awaited, "If false, no wait was seen and that time is the launch's return.");
+    visit("kernel_awaited", self.kernel_awaited,
+          "If false, no wait was seen and that time is the launch's return.");
     visit("cuda_seen", self.cuda_seen, "Whether any driver call was seen.");
     visit("last_activity", self.last_activity, "What it was doing, if it did not exit by itself.");
     visit("shares", self.shares, "Where the wall-clock time went.");
     visit("contexts", self.contexts, "Every context that was made.");
     visit("compilations", self.compilations, "Compilation, longest first.");
-    visit("cache_hits", self.cache_hits, "Entries that the driver read from its JIT cache and had not just written.");
+    visit("cache_hits", self.cache_hits,
+          "Entries that the driver read from its JIT cache and had not just written.");
     visit("cache_stores", self.cache_stores, "Entries that it wrote.");
     visit("host_objects", self.host_objects, "Where host time went, most first.");
     visit("launches", self.launches, "First and steady kernel launches.");

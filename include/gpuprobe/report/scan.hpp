@@ -22,15 +22,16 @@ struct ContainerImage {
     visit("layers", self.layers, "How many layers it has.");
     visit("user", self.user, "Its USER.");
     visit("environment", self.environment, "The variables in its ENV that affect CUDA.");
-    visit("misspelt_variables", self.misspelt_variables, "Names in its ENV that nearly match one of CUDA's.", vocabulary);
+    visit("misspelt_variables", self.misspelt_variables, "Names in its ENV that nearly match one of CUDA's.",
+          vocabulary);
     visit("cache_path", self.cache_path, "Where its user's JIT cache would be.");
-    visit("cache_unwritable", self.cache_unwritable, "What stops that user from writing it; null if nothing does.");
+    visit("cache_unwritable", self.cache_unwritable,
+          "What stops that user from writing it; null if nothing does.");
     visit("has_cache", self.has_cache, "Whether the image holds a cache at that place.");
   }
 };
 
 struct Scan {
-  
   std::vector<Arch> archs;
   bool local_gpus = false;
   std::optional<Version> driver;
@@ -40,11 +41,11 @@ struct Scan {
   std::vector<ContainerImage> images;
 
   static void fields(auto& self, auto&& visit) {
-    
     visit("archs", self.archs, "The architectures that were asked about.");
     visit("local_gpus", self.local_gpus, "Whether they are those of this machine's GPUs.");
     visit("driver_cuda_version", self.driver, "The newest CUDA release that the assumed driver supports.");
-    visit("calibration_per_mb_ms", self.calibration, "JIT time for each MB of PTX, taken from another report.");
+    visit("calibration_per_mb_ms", self.calibration,
+          "JIT time for each MB of PTX, taken from another report.");
     visit("files_seen", self.files_seen, "Regular files that were looked at, inside packages too.");
     visit("files_excluded", self.files_excluded, "Files and directories that --exclude left out.");
     visit("images", self.images, "The container images among the targets.");

@@ -7,7 +7,9 @@ namespace gpuprobe {
 
 struct WarmModule {
   enum class State { cached, compiled, missing, failed };
-  friend constexpr auto names_of(State /*tag*/) { return std::array{"cached", "compiled", "missing", "failed"}; }
+  friend constexpr auto names_of(State /*tag*/) {
+    return std::array{"cached", "compiled", "missing", "failed"};
+  }
 
   std::string file;
   std::uint64_t offset = 0;

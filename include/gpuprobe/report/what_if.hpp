@@ -18,7 +18,10 @@ struct Trial {
   std::optional<double> stream_slowdown;
 
   static void fields(auto& self, auto&& visit) {
-    visit("name", self.name, "control, warm_cache, lazy_loading, eager_loading, one_gpu, one_queue, loader_threads, hold_open or combined.", vocabulary);
+    visit("name", self.name,
+          "control, warm_cache, lazy_loading, eager_loading, one_gpu, one_queue, loader_threads, hold_open "
+          "or combined.",
+          vocabulary);
     visit("label", self.label, "The same for people.", vocabulary);
     visit("commands", self.commands, "Shell lines that apply it.");
     visit("skipped", self.skipped, "Why it was not tried.");

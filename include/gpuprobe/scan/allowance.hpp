@@ -25,7 +25,8 @@ class Allowance {
     constexpr std::uint64_t free_bytes = 2 * GiB;
     constexpr std::uint64_t ratio = 200;
     if ((output_ += bytes) > free_bytes + ratio * input_) {
-      throw Refusal("refused: it expands to more than {} plus {} times its size", format_bytes(free_bytes), ratio);
+      throw Refusal("refused: it expands to more than {} plus {} times its size", format_bytes(free_bytes),
+                    ratio);
     }
   }
 

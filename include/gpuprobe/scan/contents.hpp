@@ -28,7 +28,8 @@ struct Contents {
   [[nodiscard]] bool empty() const { return haul.empty() && !listing && document.empty() && digest.empty(); }
 };
 
-/// Every entry of an archive, in order. An image has very many, so names are stored by what differs from the last.
+/// Every entry of an archive, in order. An image has very many, so names are stored by what differs from the
+/// last.
 class EntryLog {
  public:
   /// Returns the bytes that it took.

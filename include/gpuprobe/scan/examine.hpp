@@ -23,8 +23,8 @@ struct Examination {
   bool image_part = false;
 };
 
-/// Recognises a file by its content and reads it in one pass. A fault becomes an unreadable entry in the result;
-/// only Refusal is thrown.
+/// Recognises a file by its content and reads it in one pass. A fault becomes an unreadable entry in the
+/// result; only Refusal is thrown.
 Contents examine(Source& source, const Examination& examination);
 
 /// Examines a file, or standard input for "-". Throws nothing.

@@ -4,8 +4,8 @@
 
 namespace gpuprobe {
 
-/// Works out, from the image's USER and ENV and its final file system, where the JIT cache would be and whether
-/// that user could use it.
+/// Works out, from the image's USER and ENV and its final file system, where the JIT cache would be and
+/// whether that user could use it.
 void describe_image_cache(const FileTree& tree, ContainerImage& image);
 
 }  // namespace gpuprobe

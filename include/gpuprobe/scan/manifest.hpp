@@ -39,6 +39,7 @@ struct ImageManifest {
 
 /// The images in an OCI layout, in what `docker save` writes or in a skopeo directory, each for one platform.
 /// Nothing if the store is none of these. Throws Error.
-std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store, const std::optional<std::string>& platform);
+std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store,
+                                                         const std::optional<std::string>& platform);
 
 }  // namespace gpuprobe

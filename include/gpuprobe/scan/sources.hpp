@@ -13,7 +13,8 @@ namespace gpuprobe {
 /// Shows every byte that passes to an observer, so nothing is skipped unread.
 class WatchedSource : public Source {
  public:
-  WatchedSource(Source& source, std::function<void(std::string_view)> observe) : source_(source), observe_(std::move(observe)) {}
+  WatchedSource(Source& source, std::function<void(std::string_view)> observe)
+      : source_(source), observe_(std::move(observe)) {}
 
   std::size_t read(char* into, std::size_t size) override {
     const std::size_t count = source_.read(into, size);

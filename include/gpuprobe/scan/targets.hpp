@@ -15,8 +15,8 @@ struct SearchOptions {
   Follow follow = Follow::nothing;
 };
 
-/// Finds the device code in files, directories, packages and images; "-" is standard input. What cannot be read
-/// is in the result.
+/// Finds the device code in files, directories, packages and images; "-" is standard input. What cannot be
+/// read is in the result.
 Haul search_targets(const Strings& targets, const SearchOptions& options);
 
 }  // namespace gpuprobe

@@ -12,10 +12,10 @@ class HostTime {
 
   /// The time before `until`, by object; the objects with most come first.
   [[nodiscard]] std::vector<HostObject> objects(Millis until, const std::vector<PollInterval>& polls) const;
-  /// Samples that show something other than host work.
+  /// Samples in the loader or the driver.
   [[nodiscard]] const std::vector<Span>& sampled_spans() const { return spans_; }
-  /// Those in a compiler library whose calls were not seen, each with the compiler's name.
-  [[nodiscard]] const std::vector<std::pair<std::string, Span>>& compiler_samples() const { return compiling_; }
+  /// Those in a compiler library whose calls were not seen, by the compiler's name.
+  [[nodiscard]] std::map<std::string, std::vector<Span>> compiler_samples() const;
   [[nodiscard]] bool saw_driver_at_work() const { return driver_samples_ > 1; }
 
  private:
@@ -26,7 +26,7 @@ class HostTime {
   };
   std::vector<ObjectSample> samples_;
   std::vector<Span> spans_;
-  std::vector<std::pair<std::string, Span>> compiling_;
+  std::map<std::string, std::vector<Span>> compiling_;
   int driver_samples_ = 0;
 };
 

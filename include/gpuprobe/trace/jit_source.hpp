@@ -6,11 +6,13 @@
 
 namespace gpuprobe {
 
-/// The device code in the files that traced programs loaded. Each file is read once, and only when asked about.
+/// The device code in the files that traced programs loaded. Each file is read once, and only when asked
+/// about.
 class LoadedCode {
  public:
   /// Those of a program's objects whose overall fit is one of `fits`.
-  std::vector<const FoundFile*> files_of(const Program& program, const LoadConditions& conditions, std::initializer_list<Fit> fits);
+  std::vector<const FoundFile*> files_of(const Program& program, const LoadConditions& conditions,
+                                         std::initializer_list<Fit> fits);
   /// Null if it has no device code.
   const FoundFile* file_at(const std::string& path);
 
@@ -26,6 +28,7 @@ struct JitSource {
 };
 
 /// `outer` is the traced call that the compiler ran inside, if there is one.
-JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer, const Program& program, const LoadConditions& conditions, LoadedCode& code);
+JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer,
+                          const Program& program, const LoadConditions& conditions, LoadedCode& code);
 
 }  // namespace gpuprobe

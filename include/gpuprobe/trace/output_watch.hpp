@@ -9,8 +9,9 @@
 
 namespace gpuprobe {
 
-/// Passes a command's standard output and error on unchanged, and looks for a pattern in their lines. A stream
-/// that goes to a terminal comes through a pseudo-terminal, so that the command buffers it as it would anyway.
+/// Passes a command's standard output and error on unchanged, and looks for a pattern in their lines. A
+/// stream that goes to a terminal comes through a pseudo-terminal, so that the command buffers it as it would
+/// anyway.
 class OutputWatch {
  public:
   /// `pattern` is a POSIX extended regular expression. Throws Error.

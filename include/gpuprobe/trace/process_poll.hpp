@@ -14,6 +14,8 @@ struct PollInterval {
   Millis cpu{};
   /// At its end, every process's main thread was asleep or waiting for a disk.
   bool blocked = false;
+  /// A process had to read pages from a disk during it.
+  bool paged = false;
   /// The object whose call the youngest process was blocked in, if that can be told.
   const ObjectFile* waiter = nullptr;
 };
@@ -37,6 +39,7 @@ class ProcessPoll {
   struct Watched {
     /// Tells a process from a later one with its number.
     std::string started;
+    std::string major_faults = "0";
     Millis cpu{};
     Millis last_seen{};
     int polls = 0;

@@ -18,7 +18,8 @@ struct Until {
 class Recording {
  public:
   /// Throws Error if the command cannot be started.
-  Recording(const Strings& command, EnvironmentChanges environment, const Until& until, bool sampling, TempDir& scratch);
+  Recording(const Strings& command, EnvironmentChanges environment, const Until& until, bool sampling,
+            TempDir& scratch);
 
   /// How it ended, and what could not be traced.
   [[nodiscard]] const Start& outline() const { return outline_; }

@@ -13,8 +13,8 @@ struct RunOptions {
   Until until;
 };
 
-/// Starts the command as often as asked, or until it fails, and records what it did. Throws Error if it cannot be
-/// started.
+/// Starts the command as often as asked, or until it fails, and records what it did. Throws Error if it
+/// cannot be started.
 void trace_command(Report& report, const RunOptions& options);
 
 }  // namespace gpuprobe

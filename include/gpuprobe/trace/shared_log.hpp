@@ -11,7 +11,8 @@
 
 namespace gpuprobe {
 
-/// A copy of one record. A traced program can overwrite the log, so nothing in it is trusted as a size or index.
+/// A copy of one record. A traced program can overwrite the log, so nothing in it is trusted as a size or
+/// index.
 struct TraceEvent {
   tracer::Note note = tracer::Note::none;
   /// Set for calls and contexts.

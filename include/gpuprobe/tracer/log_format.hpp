@@ -4,7 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
-// The memory that traced processes share with gpuprobe. It outlives SIGKILL, and needs no lock and no descriptor.
+// The memory that traced processes share with gpuprobe. It outlives SIGKILL, and needs no lock and no
+// descriptor.
 namespace gpuprobe::tracer {
 
 inline constexpr const char* log_variable = "GPUPROBE_TRACE_LOG";

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
-// The tracer links no library. A second libc in the traced process would cost it static TLS and tie the tracer
-// to one glibc version; raw system calls also leave errno alone.
+// The tracer links no library. A second libc in the traced process would cost it static TLS and tie the
+// tracer to one glibc version; raw system calls also leave errno alone.
 namespace gpuprobe::tracer {
 
 using Word = std::uint64_t;

@@ -21,7 +21,8 @@ struct Call {
 
   [[nodiscard]] Word make() const {
     const auto& a = arguments;
-    return from_word<Word(Word, ...)>(real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12], a[13], a[14], a[15]);
+    return from_word<Word(Word, ...)>(real)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10],
+                                            a[11], a[12], a[13], a[14], a[15]);
   }
 };
 

@@ -33,12 +33,13 @@ struct ExitStatus {
 };
 
 struct LaunchError : Error {
-  LaunchError(const std::string& program, int cause) : Error("cannot run {}: {}", program, errno_text(cause)), number(cause) {}
+  LaunchError(const std::string& program, int cause)
+      : Error("cannot run {}: {}", program, errno_text(cause)), number(cause) {}
   int number;
 };
 
-/// A child process, stopped with its owner and killed with its parent. Start it from the main thread: the kernel ties the parent-death
-/// signal to the thread that forked.
+/// A child process, stopped with its owner and killed with its parent. Start it from the main thread: the
+/// kernel ties the parent-death signal to the thread that forked.
 class Process {
  public:
   explicit Process(const Launch& launch);

@@ -26,7 +26,9 @@ std::optional<Request> receive_request();
 
 /// Tells the parent what is running, which also restarts its deadline.
 inline void begin_phase(const char* phase) { send_event({.kind = Event::Kind::begin, .phase = phase}); }
-inline void end_phase(const char* phase, Millis time) { send_event({.kind = Event::Kind::end, .phase = phase, .time = time}); }
+inline void end_phase(const char* phase, Millis time) {
+  send_event({.kind = Event::Kind::end, .phase = phase, .time = time});
+}
 inline void skip_phase(const char* phase, const std::string& reason) {
   send_event({.kind = Event::Kind::skip, .phase = phase, .text = reason});
 }

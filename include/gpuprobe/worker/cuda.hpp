@@ -17,7 +17,8 @@ namespace gpuprobe {
 template <class Function>
 class Entry {
  public:
-  Entry(const Library& driver, const char* name) : driver_(driver), name_(name), function_(driver.find<Function>(name)) {}
+  Entry(const Library& driver, const char* name)
+      : driver_(driver), name_(name), function_(driver.find<Function>(name)) {}
 
   explicit operator bool() const { return function_ != nullptr; }
 
@@ -33,7 +34,8 @@ class Entry {
 
   /// For clean-up and optional facts: never throws.
   template <class... Args>
-  bool attempt(Args... arguments) const {  // NOLINT(modernize-use-nodiscard): clean-up has no use for the result
+  bool attempt(
+      Args... arguments) const {  // NOLINT(modernize-use-nodiscard): clean-up has no use for the result
     return function_ != nullptr && function_(arguments...) == CUDA_SUCCESS;
   }
 
@@ -55,7 +57,8 @@ struct Cuda {
 
   Library library = load_driver();
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are names
-#define GPUPROBE_ENTRY(member, function) Entry<decltype(function)> member{library, #function}
+#define GPUPROBE_ENTRY(member, function) \
+  Entry<decltype(function)> member { library, #function }
   GPUPROBE_ENTRY(init, cuInit);
   GPUPROBE_ENTRY(version, cuDriverGetVersion);
   GPUPROBE_ENTRY(device_count, cuDeviceGetCount);

@@ -4,7 +4,8 @@
 
 namespace gpuprobe {
 
-/// A shared library that stays loaded: NVIDIA's libraries run threads, so they must outlive the process's work.
+/// A shared library that stays loaded: NVIDIA's libraries run threads, so they must outlive the process's
+/// work.
 class Library {
  public:
   explicit Library(const std::string& name);

@@ -13,7 +13,8 @@ inline constexpr int worker_socket = 3;
 
 enum class Task { list, inventory, cold_start, bare_runtime, load_modules, trial, hold, copy, peer_copy };
 constexpr auto names_of(Task /*tag*/) {
-  return std::array{"list", "inventory", "cold_start", "bare_runtime", "load_modules", "trial", "hold", "copy", "peer_copy"};
+  return std::array{"list",  "inventory", "cold_start", "bare_runtime", "load_modules",
+                    "trial", "hold",      "copy",       "peer_copy"};
 }
 
 struct FilePart {
@@ -55,7 +56,8 @@ struct Request {
     visit("device", self.device, "CUDA's number for the GPU, in the worker's environment.");
     visit("selector", self.selector, "A value of --gpu in its place, while the GPUs are not yet known.");
     visit("runtime", self.runtime, "Percent-encoded path of the libcudart to use.");
-    visit("thorough", self.thorough, "Also make the task's slow measurement: allocation, streams or the link.");
+    visit("thorough", self.thorough,
+          "Also make the task's slow measurement: allocation, streams or the link.");
     visit("modules", self.modules, "");
     visit("method", self.method, "");
     visit("sizes", self.sizes, "");

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <utility>
+
+#include "script.hpp"
+
+/// The script's number for the GPU whose context is current.
+int current_gpu();
+CUresult scripted(const char* function, int gpu = current_gpu());
+/// Copies, and takes as long as the script's latency.METHOD (µs) and rate.METHOD (GB/s) say.
+CUresult transfer(const std::string& method, void* to, const void* from, std::size_t size);
+
+template <class T>
+CUresult give(T* result, T value) {
+  *result = value;
+  return CUDA_SUCCESS;
+}
+
+inline void* host_view(CUdeviceptr memory) {
+  return reinterpret_cast<void*>(memory);
+}  // NOLINT(performance-no-int-to-ptr)

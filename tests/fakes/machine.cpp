@@ -1,0 +1,90 @@
+// Preloaded, it shows the files under FAKE_ROOT in place of the real ones, and a machine with FAKE_NODES NUMA
+// nodes of 4 processors each. FAKE_ALLOWED_NODE binds the process to one of them.
+#include <dirent.h>
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <bit>
+#include <climits>
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace {
+
+template <class Function>
+Function* real(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+}
+
+const char* redirect(const char* path) {
+  static thread_local std::array<char, PATH_MAX> faked;
+  const char* root = std::getenv("FAKE_ROOT");
+  if (root == nullptr || path[0] != '/' || path[1] == '\0') {
+    return path;
+  }
+  std::snprintf(faked.data(), faked.size(), "%s%s", root, path);
+  return real<decltype(access)>("access")(faked.data(), F_OK) == 0 ? faked.data() : path;
+}
+
+long setting(const char* name) {
+  return std::getenv(name) != nullptr ? std::strtol(std::getenv(name), nullptr, 10) : -1;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr)
+extern "C" {
+
+int open(const char* path, int flags, ...) {
+  va_list rest;
+  va_start(rest, flags);
+  const unsigned mode = va_arg(rest, unsigned);  // NOLINT(clang-analyzer-valist.Uninitialized)
+  va_end(rest);
+  return real<decltype(open)>("open")(redirect(path), flags, mode);
+}
+
+FILE* fopen(const char* path, const char* mode) {
+  return real<decltype(fopen)>("fopen")(redirect(path), mode);
+}
+DIR* opendir(const char* path) { return real<decltype(opendir)>("opendir")(redirect(path)); }
+int access(const char* path, int mode) noexcept {
+  return real<decltype(access)>("access")(redirect(path), mode);
+}
+
+long syscall(long number, ...) noexcept {
+  std::array<unsigned long, 6> words{};
+  va_list rest;
+  va_start(rest, number);
+  for (unsigned long& word : words) {
+    word = va_arg(rest, unsigned long);  // NOLINT(clang-analyzer-valist.Uninitialized)
+  }
+  va_end(rest);
+  const long nodes = setting("FAKE_NODES");
+  if (nodes > 0 && number == SYS_sched_getaffinity) {
+    const long allowed = setting("FAKE_ALLOWED_NODE");
+    *reinterpret_cast<unsigned long*>(words[2]) =
+        allowed >= 0 ? 15UL << (4 * allowed) : (1UL << (4 * nodes)) - 1;
+    return sizeof(unsigned long);
+  }
+  if (nodes > 0 && number == SYS_set_mempolicy) {
+    const int node = std::countr_zero(*reinterpret_cast<unsigned long*>(words[1]));
+    const std::array<char, 2> name{static_cast<char>('0' + node), '\0'};
+    return node == setting("FAKE_FORBIDDEN_NODE") ? -1 : setenv("FAKE_BOUND_NODE", name.data(), 1);
+  }
+  if (nodes > 0 && (number == SYS_sched_setaffinity || number == SYS_get_mempolicy)) {
+    if (number == SYS_get_mempolicy && words[0] != 0) {
+      *reinterpret_cast<int*>(words[0]) = 0;
+    }
+    return 0;
+  }
+  return real<decltype(syscall)>("syscall")(number, words[0], words[1], words[2], words[3], words[4],
+                                            words[5]);
+}
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,performance-no-int-to-ptr)

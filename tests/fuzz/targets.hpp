@@ -1,0 +1,29 @@
+// What each fuzzer feeds its input to. An Error is a fine outcome; anything else that escapes is a fault.
+#pragma once
+
+#include "gpuprobe/binary/elf.hpp"
+#include "gpuprobe/binary/fatbin.hpp"
+#include "gpuprobe/scan/examine.hpp"
+#include "gpuprobe/scan/judge.hpp"
+
+namespace gpuprobe {
+
+/// Returns whether the input was read without a fault.
+inline bool fuzz_target(std::string_view target, std::string_view input) {
+  MemorySource source(input);
+  if (target == "image") {
+    return examine_stream(source, {}).haul.unreadable.empty();
+  }
+  Reader reader(source);
+  const std::string_view head = reader.peek(sniff_bytes);
+  try {
+    if (is_binary(head) && is_host_elf(head) == (target == "elf")) {
+      return judge_file({.code = read_device_code(reader)}, {{{90}, Version{12, 2}}}).targets.size() == 1;
+    }
+  } catch (const Error&) {
+    return false;
+  }
+  return false;
+}
+
+}  // namespace gpuprobe
