@@ -64,6 +64,6 @@ foreach(folder cli gpu)
     string(REPLACE test_ ${folder}. name ${name})
     add_test(NAME ${name} COMMAND Python3::Interpreter -m pytest -q -rs -p no:cacheprovider ${file})
     set_tests_properties(${name} PROPERTIES LABELS ${folder} SKIP_RETURN_CODE 77 TIMEOUT 1500 ENVIRONMENT
-      "GPUPROBE_BUILD=${PROJECT_BINARY_DIR};GPUPROBE_SANITIZE=${GPUPROBE_SANITIZE};CUDA_STUBS=${CUDA_cuda_driver_LIBRARY}")
+      "GPUPROBE_BUILD=${PROJECT_BINARY_DIR}")
   endforeach()
 endforeach()

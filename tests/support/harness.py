@@ -12,7 +12,6 @@ BUILD = pathlib.Path(os.environ.get("GPUPROBE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "bin/gpuprobe"
 KIT = BUILD / "kit"
 REPORTS = ROOT / "tests/reports/1.0"
-SANITIZED = bool(os.environ.get("GPUPROBE_SANITIZE"))
 
 
 @functools.cache

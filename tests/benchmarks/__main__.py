@@ -1,0 +1,16 @@
+import importlib
+import os
+import pathlib
+import shutil
+import sys
+import tempfile
+
+from support.harness import Probe
+
+for name in sys.argv[1:] or sys.exit("name a function in tests/benchmarks, such as host.fleet or gpu.init"):
+    group, function = name.split(".")
+    print(f"== {name}")
+    with tempfile.TemporaryDirectory() as folder:
+        getattr(importlib.import_module(f"benchmarks.{group}"), function)(Probe(pathlib.Path(folder), real=True))
+        for report in pathlib.Path(folder).glob("*.json") if "KEEP" in os.environ else []:
+            shutil.copy(report, os.environ["KEEP"])

@@ -1,0 +1,153 @@
+import json
+import os
+import platform
+import signal
+import subprocess
+import sys
+
+import pytest
+from support.harness import KIT, ROOT, eventually
+from support.samples import MB, fatbin, ptx
+
+PRELUDE = f"""
+import ctypes, os, sys, threading, time
+runtime = ctypes.CDLL("libcudart.so", ctypes.RTLD_GLOBAL)
+greedy = ctypes.CDLL("{KIT}/libgreedy.so")
+def malloc(): return runtime.cudaMalloc(ctypes.byref(ctypes.c_void_p()), 8)
+"""
+BARE = KIT / "bare"
+
+
+def python(code):
+    return ["--", sys.executable, "-c", PRELUDE + code]
+
+
+def build(probe, name, source, *flags):
+    subprocess.run(["g++", "-x", "c++", "-", "-x", "none", "-o", name, *flags], input=source.encode(), cwd=probe.folder, check=True)
+    return probe.folder / name
+
+
+def test_the_timeline_of_a_plain_start(probe):
+    result = probe("run", "--trace", "trace.json", "--", BARE, "launch", 2_000_000, fake="delay.cuInit=100;delay.cuDevicePrimaryCtxRetain=200")
+    start = result.start
+    assert result.status == 0 and json.loads(result.out)["launch"] > 0 and "first kernel finished" in result.err
+    assert result.share("driver_init") >= 100 and result.share("context_create") >= 200
+    assert sum(share["total_ms"] for share in start["shares"]) == pytest.approx(start["wall_ms"])
+    assert start["launches"]["count"] == 2_000_000 and len(start["spans"]) < 2001
+    assert not {"stray-context", "host-startup", "no-cuda-activity", "trace-incomplete", "command-failed", "slow-pinning", "runtime-compile"} & result.codes
+    assert "cuInit" in {event["name"] for event in json.loads((probe.folder / "trace.json").read_text())["traceEvents"]}
+
+
+def test_the_library_behind_a_private_load_is_named(probe):
+    for name in ("used", "idle"):
+        blob = probe.write(name, fatbin(ptx(75, MB, name)))
+        build(probe, f"lib{name}.so", f'asm(".section .nv_fatbin,\\"a\\"\\nimage: .incbin \\"{blob}\\"\\n.text"); extern "C" {{ int fake_private_load(const void*);'
+              'extern const char image[] __attribute__((visibility("hidden"))); int nppsSet_32f() { return fake_private_load(image); } }', "-shared", "-fPIC", KIT / "fakes/libcuda.so.1")
+    code = 'malloc(); ctypes.CDLL("./libidle.so"); sys.exit(ctypes.CDLL("./libused.so").nppsSet_32f())'
+    result = probe("run", "--cold", "--repeat", 2, *python(code), fake="jit_ms_per_mb=1100")
+    first, second = result.report["run"]["starts"]
+    assert result.status == 1 and result.finding("ptx-jit")["subject"].endswith("libused.so")
+    assert (first["compilations"][0]["call"], first["cache_stores"], first["cache_hits"]) == ("nppsSet_32f", 1, 0)
+    assert (second["compilations"], second["cache_hits"]) == ([], 1) and not list(probe.home.iterdir())
+    assert [module["file"] for module in probe("warm", "report.json", save="warm.json").report["warm"]["modules"]] == [result.finding("ptx-jit")["subject"]]
+
+
+def test_stray_contexts_under_mpirun(probe):
+    code = 'greedy.greedy_init(); runtime.cudaSetDevice(int(os.environ["OMPI_COMM_WORLD_RANK"])); malloc()'
+    launcher = ["--", "mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm", "isolated", "-n", 4]
+    result = probe("run", *launcher, *python(code)[1:], fake="gpus=90,90,90,90")
+    contexts = result.start["contexts"]
+    assert result.status == 0 and len(contexts) == 16 and len({context["pid"] for context in contexts}) == 4
+    assert sorted(context["gpu"] for context in contexts if context["used"]) == [0, 1, 2, 3]
+    assert {context["memory_bytes"] for context in contexts} == {500 << 20}
+    assert result.finding("stray-context")["summary"] == "libgreedy.so made 12 contexts that did no work"
+
+
+def test_run_time_compilation(probe):
+    code = 'ctypes.CDLL("libnvrtc.so").nvrtcCompileProgram(0, 0, 0); os.system("echo | g++ -x c++ -fsyntax-only -")'
+    result = probe("run", *python(code), fake="delay.nvrtcCompileProgram=400")
+    assert result.finding("runtime-compile")["subject"] == "NVRTC"
+    assert "cc1plus" in {one["source"] for one in result.start["compilations"]}
+
+
+@pytest.mark.parametrize("code", ["greedy.greedy_burn(2000)", "threading.Thread(target=greedy.greedy_burn, args=[2000]).start()"])
+def test_a_slow_object_that_is_not_cuda(probe, code):
+    result = probe("run", *python(code))
+    assert result.finding("host-startup")["subject"].endswith("libgreedy.so") and "no-cuda-activity" in result.codes
+    assert result.start["host_objects"][0]["cpu_ms"] > 1500
+
+
+def test_a_cuda_library_that_warms_up_is_not_the_host(probe):
+    probe.write("libcudnn.so.9", (KIT / "libgreedy.so").read_bytes())
+    result = probe("run", *python('ctypes.CDLL("./libcudnn.so.9").greedy_burn(1500)'))
+    assert "library-warmup" in result.codes and "host-startup" not in result.codes
+
+
+def test_waiting_is_not_host_work(probe):
+    result = probe("run", "--", "sleep", 1)
+    assert result.share("waiting") > 5 * result.share("host_work")
+
+
+def test_threads_are_not_counted_twice(probe):
+    code = "malloc(); all = [threading.Thread(target=malloc) for _ in range(300)]; [t.start() for t in all]; [t.join() for t in all]"
+    result = probe("run", *python(code), fake="delay.cuMemAlloc=300")
+    assert result.status == 0 and 600 <= result.share("allocation") <= result.start["wall_ms"]
+
+
+def test_errors_that_explain_a_failure(probe):
+    forked = "malloc()\nif not os.fork(): os._exit(malloc())\nsys.exit(os.waitstatus_to_exitcode(os.wait()[1]))"
+    assert probe("run", *python(forked)).problems == {"fork-after-init"}
+    assert probe("run", *python(forked.replace("malloc()\n", "", 1))).problems == set()
+    for code, finding in ((209, "no-kernel-image"), (222, "ptx-too-new")):
+        result = probe("run", "--", BARE, "launch", 20, fake=f"fail.cuModuleLoadData={code}")
+        assert (result.status, result.problems) == (1, {finding})
+    assert "slow-pinning" in probe("run", "--", BARE, "copy", fake="delay.cuMemHostAlloc=600;rate.pinned=100").codes
+
+
+def test_exec_chains_dlclose_and_other_interposers(probe):
+    auditor = build(probe, "audit.so", '#include <unistd.h>\nextern "C" unsigned la_version(unsigned v) { return write(1, "audited ", 8) ? v : v; }', "-shared", "-fPIC")
+    variables = {"LD_AUDIT": auditor, "LD_PRELOAD": KIT / "libmachine.so"}
+    result = probe("run", "--", "sh", "-c", f"exec env sh -c '{BARE}; true'", env=variables)
+    assert len(result.start["contexts"]) == 1 and result.out.count("audited") >= 4
+    reopen = "import _ctypes\nfor _ in range(600):\n  lib = ctypes.CDLL('libnvrtc.so'); lib.nvrtcCompileProgram(0, 0, 0); _ctypes.dlclose(lib._handle)"
+    assert probe("run", *python(reopen)).start["compilations"][0]["count"] == 600
+
+
+def test_the_command_keeps_its_streams_arguments_and_status(probe):
+    result = probe("run", "--", "sh", "-c", 'cat; printf "%s|" "$@"; ls /proc/$$/fd; exit 7', "sh", "[a,b]", "", "--json", input=b"typed ")
+    assert (result.status, result.out) == (7, "typed [a,b]||--json|0\n1\n2\n") and "command-failed" in result.codes
+    assert probe.plain("run", "--", "./absent").status == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_command_says_what_it_was_doing(probe, number):
+    code = "threading.Timer(0.5, lambda: open('stuck', 'w')).start(); malloc()"
+    process = probe.spawn("run", "--json", "r.json", *python(code), fake="hang.cuInit=1")
+    eventually((probe.folder / "stuck").exists)
+    os.kill(process.pid if number == signal.SIGTERM else next(pid for pid in probe.processes() if pid != process.pid), number)
+    assert process.wait(20) == 128 + number
+    assert json.loads((probe.folder / "r.json").read_text())["run"]["starts"][0]["last_activity"] == "cuInit"
+
+
+@pytest.mark.parametrize("until", ["first-kernel", "700ms", "Listening on [0-9]+"])
+def test_until_ends_a_server(probe, until):
+    result = probe("run", "--until", until, "--", "sh", "-c", f"{BARE} launch 20; echo Listening on 80; sleep 500")
+    assert (result.status, result.start["ending"]) == (0, "until")
+    eventually(lambda: not probe.processes())
+
+
+def test_what_cannot_be_traced_is_said(probe):
+    for command in ([build(probe, "static", "int main() {}", "-static")], ["env", "-i", "/bin/sleep", 0.5]):
+        result = probe("run", "--", *command)
+        assert result.problems == {"trace-incomplete"} and "no-cuda-activity" not in result.codes
+
+
+def test_a_glibc_2_17_loader(probe):
+    system = ROOT / "build/old-glibc/x86_64-conda-linux-gnu/sysroot/lib64"
+    if not system.exists() or platform.machine() != "x86_64":
+        pytest.skip("scripts/test installs glibc 2.17 only where micromamba is")
+    old = ["-nostdlib", "-fPIC", "-Wl,--no-as-needed", system / "libc.so.6", f"-Wl,-rpath,{system}:{probe.folder},--disable-new-dtags"]
+    driver = build(probe, "libcuda.so.1", 'extern "C" int usleep(int); extern "C" int cuInit(int) { return usleep(200000); }', "-shared", *old)
+    source = 'extern "C" { int cuInit(int); void exit(int); __attribute__((force_align_arg_pointer)) void _start() { exit(cuInit(0)); } }'
+    result = probe("run", "--", build(probe, "app", source, driver, *old, f"-Wl,--dynamic-linker={system}/ld-linux-x86-64.so.2"))
+    assert result.status == 0 and result.share("driver_init") >= 200

@@ -1,0 +1,77 @@
+import os
+import signal
+
+import pytest
+from support.harness import eventually
+from support.samples import MB, OLD, elf, fatbin, old_library, ptx
+
+
+def states(result):
+    return [module["state"] for module in result.report["warm"]["modules"]]
+
+
+def compiled(probe):
+    log = probe.folder / "log"
+    return [tuple(map(int, line.split())) for line in log.read_text().splitlines()] if log.exists() else []
+
+
+def test_largest_first_duplicates_once_and_then_nothing(probe):
+    probe.write("d/a.so", elf(*(fatbin(ptx(75, size)) for size in (1000, 8000, 4000))))
+    probe.write("d/b.so", elf(fatbin(ptx(75, 8000))))
+    assert probe("warm", "d", "--check").problems == {"cache-miss"}
+    assert probe("warm", "d", "--dry-run", fake="compile_log=log").status == 0 and not list(probe.home.iterdir())
+    result = probe("warm", "d", "--jobs", 1, fake="compile_log=log")
+    assert (result.status, states(result), result.report["warm"]["duplicates"]) == (0, ["compiled"] * 3, 1)
+    assert states(probe("warm", "d", fake="compile_log=log")) == ["cached"] * 3
+    assert [size for size, _ in compiled(probe)] == [8000, 4000, 1000]
+    assert probe("warm", "d", "--check").status == 0
+    assert probe("warm", "d", probe.write("new", OLD), "--check", fake="compile_log=log").status == 1 and len(compiled(probe)) == 3
+
+
+def test_processes_share_the_work_and_each_model_is_served_once(probe):
+    result = probe("warm", probe.write("a", old_library(MB, 6)), "-j", 3, fake="gpus=80,80,90;compile_log=log;jit_ms_per_mb=700")
+    assert states(result) == ["compiled"] * 12 and len({pid for _, pid in compiled(probe)}) == 6
+
+
+@pytest.mark.parametrize("variables,code", [({"CUDA_CACHE_MAXSIZE": 1_500_000}, "too-small"), ({"CUDA_CACHE_DISABLE": 1}, "disabled"), ({"CUDA_CACHE_PATH": "a/c"}, "unwritable")])
+def test_a_useless_cache_is_refused_before_any_work(probe, variables, code):
+    result = probe("warm", probe.write("a", OLD), env=variables, fake="compile_log=log")
+    assert (result.status, result.problems, compiled(probe)) == (1, {"jit-cache-" + code}, [])
+
+
+def test_a_failing_and_a_hanging_module_do_not_stop_the_rest(probe):
+    probe.write("a", elf(fatbin(ptx(75, 4000, "FAIL")), fatbin(ptx(75, 3000, "HANG")), fatbin(ptx(75))))
+    result = probe("warm", "a", "-j", 1, "--timeout", "2s")
+    assert (result.status, states(result)) == (3, ["failed", "failed", "compiled"]) and {"cuda-error", "worker-hung"} <= result.problems
+
+
+def test_an_interrupted_run_is_continued_and_two_at_once_are_safe(probe):
+    probe.write("a", old_library(MB, 8))
+    process = probe.spawn("warm", "a", "-j", 1, fake="compile_log=log;jit_ms_per_mb=500")
+    eventually(lambda: len(compiled(probe)) >= 3)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(20) == -signal.SIGINT and not probe.processes()
+    assert 2 <= states(probe("warm", "a", "--dry-run")).count("cached") < 8
+    assert [one.wait(60) for one in [probe.spawn("warm", "a"), probe.spawn("warm", "a")]] == [0, 0]
+    assert probe("warm", "a", "--check").status == 0
+
+
+def test_a_shared_cache_gets_the_least_that_lets_others_hit(probe):
+    result = probe("warm", probe.write("a", OLD), "--cache", "x/cache", "--shared")
+    cache = probe.folder / "x/cache"
+    assert result.status == 0 and (cache / "index").stat().st_mode & 0o777 == 0o666
+    for path in [cache.parent, cache, *cache.glob("*/*"), *cache.glob("*/*/*")]:
+        assert path.stat().st_mode & 0o007 == (0o001 if path.is_dir() else 0o004)
+    os.chmod(cache.parent, 0o700)
+    assert "cache-not-shared" in probe("warm", "a", "--cache", cache, "--shared").problems
+
+
+def test_relocatable_code_without_its_link_is_named(probe):
+    assert "cannot-warm" in probe("warm", probe.write("a", elf(fatbin(ptx(75)), section="__nv_relfatbin"))).problems
+
+
+def test_hold_keeps_a_worker_until_it_is_stopped(probe):
+    process = probe.spawn("hold", stderr=-1)
+    assert b"holding 1 GPU" in process.stderr.readline() and len(probe.processes()) == 2
+    process.terminate()
+    assert process.wait(20) == -signal.SIGTERM and not probe.processes()
