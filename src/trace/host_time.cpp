@@ -32,9 +32,9 @@ void HostTime::add_sample(const TraceEvent& sample, const Frames& frames, const 
 
 std::map<std::string, std::vector<Span>> HostTime::compiler_samples() const {
   // A compiler library also runs for a few samples as it is loaded.
-  static constexpr std::size_t fewest_samples = 15;
+  const std::size_t fewest_samples = 15;
   auto compiling = compiling_;
-  std::erase_if(compiling, [](const auto& compiler) { return compiler.second.size() < fewest_samples; });
+  std::erase_if(compiling, [&](const std::pair<const std::string, std::vector<Span>>& compiler) { return compiler.second.size() < fewest_samples; });
   return compiling;
 }
 

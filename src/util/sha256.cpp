@@ -1,6 +1,7 @@
 #include "gpuprobe/util/sha256.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <nettle/version.h>
 
 #include <array>
