@@ -1,0 +1,16 @@
+name: GPU start-up gate
+on: pull_request
+jobs:
+  scan:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: docker build -t app .
+      - name: Scan the image
+        shell: bash
+        run: docker save app | tools/gpuprobe scan - --arch A100,H100 --json scan.json --markdown "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gpuprobe
+          path: scan.json
