@@ -34,7 +34,9 @@ std::map<std::string, std::vector<Span>> HostTime::compiler_samples() const {
   // A compiler library also runs for a few samples as it is loaded.
   const std::size_t fewest_samples = 15;
   auto compiling = compiling_;
-  std::erase_if(compiling, [&](const std::pair<const std::string, std::vector<Span>>& compiler) { return compiler.second.size() < fewest_samples; });
+  std::erase_if(compiling, [&](const std::pair<const std::string, std::vector<Span>>& compiler) {
+    return compiler.second.size() < fewest_samples;
+  });
   return compiling;
 }
 

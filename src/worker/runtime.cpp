@@ -30,10 +30,11 @@ std::optional<RuntimeApi> runtime_in(const Library& library) {
   return whole ? std::optional(api) : std::nullopt;
 }
 
-cudaError_t try_first_malloc(const RuntimeApi& api, const char* phase, int device) {
+/// `time` adds up over attempts, since a runtime that then gives up may already have started the driver.
+cudaError_t try_first_malloc(const RuntimeApi& api, const char* phase, int device, Millis& time) {
   void* memory = nullptr;
   cudaError_t status = cudaSuccess;
-  const Millis time = time_of([&] {
+  time += time_of([&] {
     // From CUDA 12 on cudaSetDevice makes the context, so it belongs inside the figure.
     status = device != 0 ? api.set_device(device) : cudaSuccess;
     status = status == cudaSuccess ? api.allocate(&memory, 1) : status;
@@ -65,6 +66,7 @@ void check_runtime_status(const RuntimeApi& api, cudaError_t status) {
 
 void time_first_cuda_malloc(const char* phase, const std::optional<std::string>& runtime, int device) {
   begin_phase(phase);
+  Millis time{};
   if (runtime) {
     const Library library(decode_path(*runtime));
     const auto api = runtime_in(library);
@@ -73,14 +75,15 @@ void time_first_cuda_malloc(const char* phase, const std::optional<std::string>&
                         .detail = library ? library.path() + " is not a CUDA runtime: it has no cudaMalloc"
                                           : library.error()});
     }
-    return check_runtime_status(*api, try_first_malloc(*api, phase, device));
+    return check_runtime_status(*api, try_first_malloc(*api, phase, device, time));
   }
-  if (const cudaError_t status = try_first_malloc({}, phase, device); !needs_newer_driver(status)) {
+  if (const cudaError_t status = try_first_malloc({}, phase, device, time); !needs_newer_driver(status)) {
     return check_runtime_status({}, status);
   }
   for (const char* name : {"libcudart.so", "libcudart.so.12", "libcudart.so.11.0", "libcudart.so.10.2"}) {
     if (const auto api = runtime_in(Library(name))) {
-      if (const cudaError_t status = try_first_malloc(*api, phase, device); !needs_newer_driver(status)) {
+      if (const cudaError_t status = try_first_malloc(*api, phase, device, time);
+          !needs_newer_driver(status)) {
         return check_runtime_status(*api, status);
       }
     }

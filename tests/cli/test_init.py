@@ -3,7 +3,7 @@ import signal
 import subprocess
 
 import pytest
-from support.harness import KIT, eventually
+from support.harness import KIT, LASTING_DISK, eventually
 from support.samples import MB, NATIVE, OLD, elf, fatbin, cubin, old_library, ptx
 
 
@@ -162,7 +162,7 @@ def test_the_toolkits_own_stub(probe):
 
 def test_the_gate(probe):
     words = ["init", "--runs", 1, probe.write("old", OLD)]
-    assert [probe(*words, *more).status for more in ([], ["--fail-on", "warning"], ["--fail-on", "warning", "--ignore", "ptx-jit"])] == [0, 1, 0]
+    assert [probe(*words, *more, machine=LASTING_DISK).status for more in ([], ["--fail-on", "warning"], ["--fail-on", "warning", "--ignore", "ptx-jit"])] == [0, 1, 0]
     assert probe(*words, "--budget", "cold_start=50ms", "--fail-on", "never").status == 0
 
 

@@ -2,7 +2,7 @@ import os
 import signal
 
 import pytest
-from support.harness import eventually
+from support.harness import LASTING_DISK, eventually
 from support.samples import MB, OLD, elf, fatbin, old_library, ptx
 
 
@@ -18,7 +18,7 @@ def compiled(probe):
 def test_largest_first_duplicates_once_and_then_nothing(probe):
     probe.write("d/a.so", elf(*(fatbin(ptx(75, size)) for size in (1000, 8000, 4000))))
     probe.write("d/b.so", elf(fatbin(ptx(75, 8000))))
-    assert probe("warm", "d", "--check").problems == {"cache-miss"}
+    assert probe("warm", "d", "--check", machine=LASTING_DISK).problems == {"cache-miss"}
     assert probe("warm", "d", "--dry-run", fake="compile_log=log").status == 0 and not list(probe.home.iterdir())
     result = probe("warm", "d", "--jobs", 1, fake="compile_log=log")
     assert (result.status, states(result), result.report["warm"]["duplicates"]) == (0, ["compiled"] * 3, 1)

@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import subprocess
+import tempfile
 import time
 
 ROOT = pathlib.Path(__file__).parent.parent.parent
@@ -12,6 +13,8 @@ BUILD = pathlib.Path(os.environ.get("GPUPROBE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "bin/gpuprobe"
 KIT = BUILD / "kit"
 REPORTS = ROOT / "tests/reports/1.0"
+# A machine whose temporary files would outlast a container, whether or not the tests run in one.
+LASTING_DISK = {"/proc/self/mounts": f"disk {tempfile.gettempdir()} ext4 rw 0 0\n"}
 
 
 @functools.cache
