@@ -14,7 +14,7 @@ target_include_directories(tracer PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(tracer SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(tracer PRIVATE -O2 -fno-builtin -fno-exceptions -fno-rtti -fno-stack-protector
   -fno-omit-frame-pointer -fasynchronous-unwind-tables -fvisibility=hidden -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
-  -mgeneral-regs-only $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>:-mno-outline-atomics>)
+  $<$<CXX_COMPILER_ID:GNU>:-mgeneral-regs-only> $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>:-mno-outline-atomics>)
 target_link_options(tracer PRIVATE -nostdlib -s
   LINKER:--no-undefined,--hash-style=both,--eh-frame-hdr,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tracer/exports.map)
 

@@ -53,7 +53,7 @@ Reporting::Reporting(CLI::App& app) : command_(app.get_name()), outputs_(app) {
                  "Tag the report, unredacted; node=NAME names it in fleet")
       ->group("Output");
   app.add_option("--fail-on", fail_on_, "The lowest severity that gives exit status 1 (default error)")
-      ->type_name("")
+      ->type_name("LEVEL")
       ->check(CLI::IsMember({"error", "warning", "never"}))
       ->group("Gate");
   add_repeatable(app, "--ignore", ignored_, "CODE", "A finding that does not fail the gate")

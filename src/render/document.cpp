@@ -98,6 +98,8 @@ Document lay_out(const Report& report) {
     add(report, document);
   }
   std::erase_if(document.sections, [](const Section& section) { return section.blocks.empty(); });
+  std::stable_partition(document.sections.begin(), document.sections.end(),
+                        [](const Section& section) { return section.weight != Section::Weight::appendix; });
   return document;
 }
 
