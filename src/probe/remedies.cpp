@@ -61,10 +61,12 @@ Remedy loading_mode_remedy(const Report& report) {
 }  // namespace
 
 std::vector<Remedy> remedies_for(const Report& report, const Gpu& gpu) {
-  // Under a list that is already set, only the UUID is sure to mean the same GPU.
-  const bool renumbered = report.environment.contains("CUDA_VISIBLE_DEVICES") || gpu.mig;
-  Remedy one_gpu = setting(report, "one_gpu", "one visible GPU", "CUDA_VISIBLE_DEVICES",
-                           renumbered ? gpu.uuid : std::to_string(gpu.index));
+  // A list that is already set renumbers the GPUs, so its own entry names this one.
+  const Strings listed = split(get_variable(report.environment, "CUDA_VISIBLE_DEVICES").value_or(""), ",");
+  const auto position = static_cast<std::size_t>(gpu.index);
+  const std::string own_name = position < listed.size() ? listed[position] : std::to_string(gpu.index);
+  Remedy one_gpu =
+      setting(report, "one_gpu", "one visible GPU", "CUDA_VISIBLE_DEVICES", gpu.mig ? gpu.uuid : own_name);
   if (report.visible_gpus <= 1) {
     one_gpu.skipped = "only one is visible";
   }

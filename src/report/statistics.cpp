@@ -17,7 +17,9 @@ Millis percentile(Samples samples, double share) {
 }
 
 Distribution distribution_of(Samples samples) {
-  return {.median = median(samples), .p99 = percentile(samples, 0.99), .samples = std::move(samples)};
+  Distribution distribution{.median = median(samples), .p99 = percentile(samples, 0.99)};
+  distribution.samples = std::move(samples);
+  return distribution;
 }
 
 }  // namespace gpuprobe

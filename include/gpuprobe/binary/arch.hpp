@@ -21,7 +21,7 @@ struct Arch {
   [[nodiscard]] bool is_tegra() const;
   /// "sm_90a".
   [[nodiscard]] std::string str() const;
-  auto operator<=>(const Arch&) const = default;
+  auto operator<=>(const Arch&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 /// A CUDA release or a PTX ISA version.
@@ -36,7 +36,7 @@ struct Version {
   static Version from_api(int number) { return {number / 1000, number % 1000 / 10}; }
 
   [[nodiscard]] std::string str() const;
-  auto operator<=>(const Version&) const = default;
+  auto operator<=>(const Version&) const = default;  // NOLINT(modernize-use-nullptr): a false alarm
 };
 
 }  // namespace gpuprobe

@@ -56,9 +56,10 @@ struct Cuda {
   ~Cuda() = default;
 
   Library library = load_driver();
-// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are names
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define GPUPROBE_ENTRY(member, function) \
   Entry<decltype(function)> member { library, #function }
+  // NOLINTEND(bugprone-macro-parentheses)
   GPUPROBE_ENTRY(init, cuInit);
   GPUPROBE_ENTRY(version, cuDriverGetVersion);
   GPUPROBE_ENTRY(device_count, cuDeviceGetCount);
