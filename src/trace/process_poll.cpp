@@ -90,8 +90,8 @@ void ProcessPoll::check_traced(int pid) {
 }
 
 void ProcessPoll::poll(Millis now, const Programs& programs, bool find_waiter) {
-  PollInterval interval{
-      .start = intervals_.empty() ? Millis{} : intervals_.back().end, .end = now, .blocked = true};
+  PollInterval interval{.start = intervals_.empty() ? Millis{} : intervals_.back().end, .end = now};
+  bool running = false;
   // By index, since children are added on the way.
   for (std::size_t at = 0; at < alive_.size(); ++at) {  // NOLINT(modernize-loop-convert)
     const int pid = alive_[at];
@@ -109,7 +109,8 @@ void ProcessPoll::poll(Millis now, const Programs& programs, bool find_waiter) {
     process.last_seen = now;
     interval.paged =
         std::exchange(process.major_faults, status->major_faults) != status->major_faults || interval.paged;
-    interval.blocked = interval.blocked && status->state != 'R';
+    running = running || status->state == 'R';
+    interval.blocked = !running;
     // The tracer reports in as a program starts, so only a process that it has not named needs a closer look.
     const Program* traced = programs.current(pid);
     std::error_code problem;

@@ -88,6 +88,11 @@ def test_waiting_is_not_host_work(probe):
     assert result.share("waiting") > 5 * result.share("host_work")
 
 
+def test_time_that_no_poll_saw_is_unattributed(probe):
+    result = probe("run", "--", "true")
+    assert result.share("unattributed") > 0
+
+
 def test_threads_are_not_counted_twice(probe):
     code = "malloc(); all = [threading.Thread(target=malloc) for _ in range(300)]; [t.start() for t in all]; [t.join() for t in all]"
     result = probe("run", *python(code), fake="delay.cuMemAlloc=300")

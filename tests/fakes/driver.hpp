@@ -19,5 +19,5 @@ CUresult give(T* result, T value) {
 }
 
 inline void* host_view(CUdeviceptr memory) {
-  return reinterpret_cast<void*>(memory);
-}  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(memory);  // NOLINT(performance-no-int-to-ptr)
+}

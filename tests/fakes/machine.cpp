@@ -33,7 +33,8 @@ const char* redirect(const char* path) {
 }
 
 long setting(const char* name) {
-  return std::getenv(name) != nullptr ? std::strtol(std::getenv(name), nullptr, 10) : -1;
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::strtol(value, nullptr, 10) : -1;
 }
 
 }  // namespace
