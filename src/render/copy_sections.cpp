@@ -80,7 +80,7 @@ Table payback_table(const Transfers& transfers) {
       table.rows.push_back({{label}});
     }
     if (std::find(sizes.begin(), sizes.end(), payback.size_bytes) != sizes.end()) {
-      table.rows.back().cells.push_back(payback.copies ? std::to_string(*payback.copies) : "never");
+      table.rows.back().cells.push_back(payback.copies ? std::to_string(*payback.copies) : "no gain");
     }
   }
   return table;

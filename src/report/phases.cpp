@@ -35,7 +35,7 @@ constexpr auto phase_table = std::to_array<PhaseInfo>({
      "From exec to the first finished kernel, or to the end if there is none."},
     {phase::total, "whole run", "run warm", "From start to end."},
     {phase::host_work, "host work", "run",
-     "CPU time outside the other phases, as the kernel accounts for it."},
+     "Time outside the other phases in which the kernel shows a thread running, or waiting for a processor."},
     {phase::waiting, "waiting", "run",
      "Time off the CPU in which the command was seen blocked, or reading pages from a disk."},
     {phase::library_load, "library loading", "run",

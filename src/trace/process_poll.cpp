@@ -29,6 +29,16 @@ std::optional<ProcessStatus> status_of_process(int pid) {
              : std::nullopt;
 }
 
+bool has_running_thread(int pid) {
+  constexpr std::size_t most_threads = 64;
+  Strings threads = list_directory(fmt::format("/proc/{}/task", pid));
+  threads.resize(std::min(threads.size(), most_threads));
+  return std::any_of(threads.begin(), threads.end(), [&](const std::string& thread) {
+    const std::string text = read_system_file(fmt::format("/proc/{}/task/{}/stat", pid, thread)).value_or("");
+    return std::string_view(text).substr(text.rfind(')') + 1).starts_with(" R");
+  });
+}
+
 std::optional<Millis> cpu_time_of(int pid) {
   clockid_t clock{};
   timespec time{};
@@ -102,14 +112,16 @@ void ProcessPoll::poll(Millis now, const Programs& programs, bool find_waiter) {
       continue;
     }
     const Millis cpu = cpu_time_of(pid).value_or(process.cpu);
-    interval.cpu += cpu - std::exchange(process.cpu, cpu);
+    const Millis used = cpu - std::exchange(process.cpu, cpu);
+    interval.cpu += used;
     if (status->state == 'Z') {
       continue;
     }
     process.last_seen = now;
     interval.paged =
         std::exchange(process.major_faults, status->major_faults) != status->major_faults || interval.paged;
-    running = running || status->state == 'R';
+    running =
+        running || status->state == 'R' || ((used > Millis(1) || was_running_) && has_running_thread(pid));
     interval.blocked = !running;
     // The tracer reports in as a program starts, so only a process that it has not named needs a closer look.
     const Program* traced = programs.current(pid);
@@ -130,6 +142,7 @@ void ProcessPoll::poll(Millis now, const Programs& programs, bool find_waiter) {
       youngest != nullptr && interval.blocked && find_waiter) {
     interval.waiter = blocked_object(*youngest, programs);
   }
+  interval.runnable = std::exchange(was_running_, running) && running;
   intervals_.push_back(interval);
 }
 

@@ -53,8 +53,10 @@ class Partition {
     for (; poll_ != last_poll_ && reached_ < until; ++poll_) {
       const Millis end = std::min(poll_->end, until);
       const Millis length = poll_->end - poll_->start;
-      const double busy =
-          poll_->cpu + (poll_->cpu > tick ? tick : Millis{}) >= length ? 1 : poll_->cpu / length;
+      // On a crowded machine, or under a CPU quota, host work includes waiting for a processor.
+      const bool throughout =
+          (poll_->runnable && !poll_->paged) || poll_->cpu + (poll_->cpu > tick ? tick : Millis{}) >= length;
+      const double busy = throughout ? 1 : poll_->cpu / length;
       assign(phase::host_work, busy == 1 ? end : reached_ + (end - reached_) * busy);
       assign(poll_->blocked || poll_->paged ? phase::waiting : phase::unattributed, end);
       if (poll_->end > until) {

@@ -29,7 +29,7 @@ def test_a_planted_crossover(probe):
 def test_curves_that_never_cross_and_the_payback_of_pinning(probe):
     result = probe("copy", "--sizes", "1..4KiB", fake="latency.pageable=1100;latency.pinned=100;latency.registered=100;latency.mapped=300;delay.cuMemHostAlloc=20")
     assert (transfers(result)["crossovers"], result.problems) == ([], set())
-    copies = sorted(one["copies"] for one in transfers(result)["paybacks"] if one["method"] == "pinned")
+    copies = sorted(one["copies"] or 1e9 for one in transfers(result)["paybacks"] if one["method"] == "pinned")
     assert 19 <= copies[len(copies) // 2] <= 30
     assert "libgdrapi.so.2 is not installed" in result.out
     assert "gdrdrv" in probe("copy", *SMALL, fake="gdrdrv=0", env=WITH_GDRCOPY).out

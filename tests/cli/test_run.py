@@ -77,6 +77,16 @@ def test_a_slow_object_that_is_not_cuda(probe, code):
     assert result.start["host_objects"][0]["cpu_ms"] > 1500
 
 
+def test_waiting_for_a_processor_is_host_work(probe):
+    pin = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with subprocess.Popen([*pin, "sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            result = probe("run", "--", *pin, *python("threading.Thread(target=greedy.greedy_burn, args=[800]).start()")[1:])
+        finally:
+            rival.kill()
+    assert result.finding("host-startup")["subject"].endswith("libgreedy.so")
+
+
 def test_a_cuda_library_that_warms_up_is_not_the_host(probe):
     probe.write("libcudnn.so.9", (KIT / "libgreedy.so").read_bytes())
     result = probe("run", *python('ctypes.CDLL("./libcudnn.so.9").greedy_burn(1500)'))

@@ -12,8 +12,10 @@ struct PollInterval {
   Millis end{};
   /// Over all threads and processes.
   Millis cpu{};
-  /// At its end, every process's main thread was asleep or waiting for a disk.
+  /// At its end, every process was seen asleep or waiting for a disk.
   bool blocked = false;
+  /// At both its ends, a thread was running or waiting for a processor.
+  bool runnable = false;
   /// A process had to read pages from a disk during it.
   bool paged = false;
   /// The object whose call the youngest process was blocked in, if that can be told.
@@ -48,6 +50,7 @@ class ProcessPoll {
   void check_traced(int pid);
 
   int root_;
+  bool was_running_ = false;
   std::map<int, Watched> watched_;
   std::vector<int> alive_;
   std::vector<PollInterval> intervals_;
