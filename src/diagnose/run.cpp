@@ -12,79 +12,6 @@ Millis host_time(const Start& start) {
 
 bool mostly_host(const Start& start) { return host_time(start) >= 0.7 * start.startup(); }
 
-std::string will_pay_again(const Run& run) {
-  if (run.starts.size() > 1) {
-    const Start& next = run.starts[1];
-    const Millis again = share_of(next, phase::ptx_jit).total;
-    return again > Millis{} ? fmt::format("The next start paid again: {}.", format_duration(again))
-                            : "The next start hit the cache and compiled nothing.";
-  }
-  if (run.cold) {
-    return "--cold gave it an empty private cache, so this is what a first start pays.";
-  }
-  const std::uint64_t stores = run.starts.front().cache_stores;
-  return stores != 0
-             ? fmt::format(
-                   "The driver wrote {} to its cache, so the next start should not pay again while that "
-                   "cache lasts.",
-                   counted(stores, "entry"))
-             : "The driver was not seen to write to its cache, so the next start will probably pay again.";
-}
-
-Finding observed_jit_finding(const Report& report, const Run& run, const Compilation& jit) {
-  Finding finding = make_finding("ptx-jit", jit.source.value_or("PTX"),
-                                 "the driver compiled PTX that is in no file on the list of loaded ones");
-  const File* file = first_where(report.files, [&](const File& one) { return one.path == jit.source; });
-  if (const Target* target =
-          file != nullptr ? first_where(file->targets, [](const Target& one) { return one.jit.has_value(); })
-                          : nullptr) {
-    finding = jit_finding(report, *file, *target);
-    finding.evidence.resize(1);
-  } else if (jit.candidates.empty()) {
-    finding.summary = "the driver compiled PTX that the program made or read at run time";
-    finding.remedy = "Hand the driver a cubin in place of PTX, or keep the JIT cache between runs.";
-  } else {
-    finding.summary = "the driver compiled PTX of one of " + counted(jit.candidates.size(), "loaded file");
-    finding.evidence = {fmt::format("These need JIT here: {}.", listing(jit.candidates, 5))};
-  }
-  finding.evidence.push_back(fmt::format("The driver's compiler ran for {}{} (measured).",
-                                         format_duration(jit.time), jit.call ? ", inside " + *jit.call : ""));
-  finding.evidence.push_back(will_pay_again(run));
-  finding.severity = jit.time >= Seconds(1) ? Severity::error : Severity::warning;
-  return finding;
-}
-
-std::optional<Finding> compile_finding(const Start& start) {
-  const Millis time = share_of(start, phase::runtime_compile).total;
-  Strings names;
-  Strings evidence;
-  for (const Compilation& compilation : start.compilations) {
-    if (compilation.kind != Compilation::Kind::ptx_jit) {
-      names.push_back(compilation.source.value_or(""));
-      evidence.push_back(fmt::format(
-          "{}: {} {}.", names.back(), format_duration(compilation.time),
-          compilation.count == 0
-              ? "(sampled)"
-              : "in " + counted(compilation.count,
-                                compilation.kind == Compilation::Kind::child ? "process" : "call")));
-    }
-  }
-  if (names.empty()) {
-    return std::nullopt;
-  }
-  const Millis gpu_work = share_of(start, phase::gpu_work).total;
-  if (start.launches.count != 0) {
-    evidence.push_back(fmt::format("Launching, copying and waiting for the GPU took {} in all.",
-                                   format_duration(gpu_work + share_of(start, phase::first_launch).total)));
-  }
-  Finding finding = make_finding(
-      "runtime-compile", names.front(),
-      fmt::format("{} went to compiling with {}", format_duration(time), listing(names, 3)), evidence);
-  finding.severity =
-      time >= Seconds(1) || (time >= Millis(100) && time > gpu_work) ? Severity::warning : Severity::info;
-  return finding;
-}
-
 Findings stray_context_findings(const Start& start) {
   std::map<std::string, std::vector<const Context*>> by_creator;
   for (const Context& context : start.contexts) {
@@ -157,54 +84,6 @@ void add_host_findings(const Start& start, Findings& findings) {
   findings.back().severity = time >= Seconds(10) ? Severity::warning : Severity::info;
 }
 
-Finding call_error_finding(const Report& report, const CallError& error) {
-  const std::string detail = fmt::format("{} returned {} in process {}", error.call, error.code, error.pid);
-  if (error.after_fork && error.code == 3) {
-    return make_finding("fork-after-init", "command",
-                        "a process that was forked after cuInit tried to use CUDA", {detail + "."});
-  }
-  if (error.code != 209 && error.code != 222 && error.code != 223) {
-    return explain_failure(report, {.phase = error.call == "cuInit" ? phase::driver_init : "the command",
-                                    .code = error.code,
-                                    .detail = detail});
-  }
-  Strings files;
-  for (const File& file : report.files) {
-    if (first_where(file.targets,
-                    [](const Target& target) { return target.verdict == Verdict::unsupported; }) != nullptr) {
-      files.push_back(file.path);
-    }
-  }
-  Finding finding = make_finding(error.code == 222 ? "ptx-too-new" : "no-kernel-image",
-                                 files.size() == 1 ? files.front() : "command",
-                                 error.code == 222 ? "the program's PTX is too new for the driver"
-                                                   : "the program has no code that loads on this GPU",
-                                 {detail + "."});
-  if (!files.empty()) {
-    finding.evidence.push_back(fmt::format("Of the loaded files, {} cannot load here.", listing(files, 5)));
-  }
-  return finding;
-}
-
-void add_ending_findings(const Report& report, const Start& start, Findings& findings) {
-  for (const CallError& error : start.errors) {
-    Finding finding = call_error_finding(report, error);
-    finding.severity = start.exit_status != 0 ? Severity::error : Severity::warning;
-    if (first_where(findings, [&](const Finding& earlier) { return earlier.summary == finding.summary; }) ==
-        nullptr) {
-      findings.push_back(std::move(finding));
-    }
-  }
-  if (start.exit_status != 0) {
-    findings.push_back(
-        make_finding("command-failed", "command",
-                     start.signal ? fmt::format("the command was killed by signal {}", *start.signal)
-                                  : fmt::format("the command exited with status {}", start.exit_status),
-                     {fmt::format("That was after {}{}.", format_duration(start.wall),
-                                  start.last_activity ? ", during " + *start.last_activity : "")}));
-  }
-}
-
 std::string main_cost(const Start& start) {
   const auto largest = std::max_element(start.shares.begin(), start.shares.end(),
                                         [](const Share& a, const Share& b) { return a.startup < b.startup; });
@@ -234,19 +113,11 @@ std::string main_cost(const Start& start) {
 }  // namespace
 
 Findings run_findings(const Report& report) {
-  Findings findings;
   if (!report.run || report.run->starts.empty()) {
-    return findings;
+    return {};
   }
   const Start& start = report.run->starts.front();
-  for (const Compilation& compilation : start.compilations) {
-    if (compilation.kind == Compilation::Kind::ptx_jit) {
-      findings.push_back(observed_jit_finding(report, *report.run, compilation));
-    }
-  }
-  if (auto finding = compile_finding(start)) {
-    findings.push_back(std::move(*finding));
-  }
+  Findings findings = compilation_findings(report, *report.run);
   for (Finding& finding : stray_context_findings(start)) {
     findings.push_back(std::move(finding));
   }

@@ -1,16 +1,16 @@
 #include "gpuprobe/trace/analysis.hpp"
 
-#include <numeric>
 #include <set>
 
 #include "gpuprobe/host/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
-#include "gpuprobe/report/statistics.hpp"
 #include "gpuprobe/scan/judge.hpp"
 #include "gpuprobe/trace/callers.hpp"
+#include "gpuprobe/trace/compilation_tally.hpp"
 #include "gpuprobe/trace/devices.hpp"
 #include "gpuprobe/trace/host_time.hpp"
+#include "gpuprobe/trace/launch_tally.hpp"
 #include "gpuprobe/trace/timeline.hpp"
 
 namespace gpuprobe {
@@ -71,20 +71,22 @@ class Analysis {
   Start run() {
     const std::vector<TraceEvent> events = recording_.events();
     for (const TraceEvent& event : events) {
+      launches_.feed(event);
       if (const Program* program = programs_.feed(event)) {
         take(event, *program);
       }
     }
     add_programs();
-    add_launches();
+    launches_.fill(start_);
     start_.host_objects = host_.objects(start_.startup(), recording_.poll().intervals());
     std::vector<Span> sampled = host_.sampled_spans();
     for (const auto& [compiler, spans] : host_.compiler_samples()) {
       for (const Span& span : spans) {
-        add_compilation({.kind = Compilation::Kind::library, .source = compiler}, sampled.emplace_back(span));
+        compilations_.add({.kind = Compilation::Kind::library, .source = compiler},
+                          sampled.emplace_back(span));
       }
     }
-    finish_compilations();
+    start_.compilations = compilations_.totals();
     if (!start_.cuda_seen && host_.saw_driver_at_work()) {
       start_.blind_spots.emplace_back(
           "The driver was at work, but its calls bypass the loader's audit interface, as in code built with "
@@ -156,16 +158,10 @@ class Analysis {
     } else if (call.is(Role::compile)) {
       const char* name =
           contains(span.name, "nvrtc") ? "NVRTC" : (contains(span.name, "nvvm") ? "NVVM" : "nvJitLink");
-      add_compilation({.kind = Compilation::Kind::library, .source = name, .call = span.name, .count = 1},
-                      span);
+      compilations_.add({.kind = Compilation::Kind::library, .source = name, .call = span.name, .count = 1},
+                        span);
     } else if (call.is(Role::pin) && call.result == 0) {
       start_.pinned_bytes += call.values[1];
-    } else if (call.is(Role::launch) && call.result == 0 && call.end) {
-      (span.phase == phase::first_launch ? first_launches_ : steady_launches_).push_back(span.duration);
-      launched_.emplace(call.pid, *call.end);
-    } else if ((call.is(Role::wait) || call.is(Role::blocking_copy)) && call.end &&
-               launched_.contains(call.pid) && call.start >= launched_[call.pid]) {
-      start_.first_kernel = std::min(start_.first_kernel.value_or(*call.end), *call.end);
     }
     if (may_explain_failure(call, program)) {
       add_error(call, program, span.name);
@@ -222,28 +218,8 @@ class Analysis {
     }
     span.phase = phase::ptx_jit;
     span.name = source.file ? base_name(*source.file) : "PTX";
-    add_compilation({.source = source.file, .candidates = source.candidates, .call = paying, .count = 1},
-                    span);
-  }
-
-  void add_compilation(const Compilation& one, const Span& span) {
-    auto& [compilation, spans, by_call] = compilations_[{one.kind, one.source, one.candidates}];
-    const std::uint64_t count = compilation.count + one.count;
-    const auto longest = compilation.call;
-    by_call[one.call] += span.duration;
-    compilation = one;
-    compilation.count = count;
-    compilation.call = by_call[longest] > by_call[one.call] ? longest : one.call;
-    spans.push_back(span);
-  }
-
-  void finish_compilations() {
-    for (auto& [key, tally] : compilations_) {
-      tally.compilation.time = covered_time(tally.spans);
-      start_.compilations.push_back(tally.compilation);
-    }
-    std::stable_sort(start_.compilations.begin(), start_.compilations.end(),
-                     [](const Compilation& a, const Compilation& b) { return a.time > b.time; });
+    compilations_.add({.source = source.file, .candidates = source.candidates, .call = paying, .count = 1},
+                      span);
   }
 
   void add_error(const TraceEvent& call, const Program& program, const std::string& name) {
@@ -282,34 +258,10 @@ class Analysis {
           compiler && !program.forked_from && program.pid != programs_.all().front().pid) {
         spans_.push_back({phase::runtime_compile, *compiler, program.pid, program.pid, process.start,
                           process.end - process.start});
-        add_compilation({.kind = Compilation::Kind::child, .source = compiler, .count = 1}, spans_.back());
+        compilations_.add({.kind = Compilation::Kind::child, .source = compiler, .count = 1}, spans_.back());
       }
     }
   }
-
-  void add_launches() {
-    Launches& launches = start_.launches;
-    for (const TraceEvent& event : recording_.events()) {
-      launches.count += event.note == Note::process ? event.values[tracer::launch_count] : 0;
-    }
-    launches.kernels = first_launches_.size();
-    if (!first_launches_.empty()) {
-      launches.first_total = std::accumulate(first_launches_.begin(), first_launches_.end(), Millis{});
-      launches.first_median = median(first_launches_);
-    }
-    launches.steady_median =
-        steady_launches_.empty() ? std::nullopt : std::optional(median(steady_launches_));
-    start_.kernel_awaited = start_.first_kernel.has_value();
-    for (const auto& [pid, time] : start_.kernel_awaited ? std::map<int, Millis>() : launched_) {
-      start_.first_kernel = std::min(start_.first_kernel.value_or(time), time);
-    }
-  }
-
-  struct Tally {
-    Compilation compilation;
-    std::vector<Span> spans;
-    std::map<std::optional<std::string>, Millis> by_call;
-  };
 
   const Recording& recording_;
   LoadedCode& code_;
@@ -319,14 +271,12 @@ class Analysis {
   HostTime host_;
   std::vector<Span> spans_;
   std::map<int, std::vector<const TraceEvent*>> open_calls_;
-  std::map<std::tuple<Compilation::Kind, std::optional<std::string>, Strings>, Tally> compilations_;
+  CompilationTally compilations_;
+  LaunchTally launches_;
   std::set<std::string> cache_entries_;
-  /// By process: its latest loading span, the GPU of its latest context, and when its first launch returned.
+  /// By process: its latest loading span, and the GPU of its latest context.
   std::map<int, std::size_t> loading_;
   std::map<int, int> gpu_of_;
-  std::map<int, Millis> launched_;
-  Samples first_launches_;
-  Samples steady_launches_;
 };
 
 }  // namespace

@@ -27,6 +27,12 @@ Findings budget_findings(const Report& report);
 Finding explain_failure(const Report& report, const Failure& failure);
 /// The finding for a file whose verdict is jit.
 Finding jit_finding(const Report& report, const File& file, const Target& target);
+/// What the first start compiled: PTX in the driver, then the rest.
+Findings compilation_findings(const Report& report, const Run& run);
+/// The finding for compilers other than the driver's.
+std::optional<Finding> compile_finding(const Start& start);
+/// Failed calls, and the command's own failure.
+void add_ending_findings(const Report& report, const Start& start, Findings& findings);
 
 /// Crossovers, advice, paybacks and placement.
 void analyse_transfers(Transfers& transfers, const Copy& machine);
