@@ -74,8 +74,9 @@ Findings own_cache_findings(const Report& report, const JitCache& cache) {
   const std::string where =
       fmt::format("{} is on {}.", subject, cache.file_system.value_or("an unknown file system"));
   if (cache.ephemeral) {
-    findings.push_back(
-        make_finding("jit-cache-ephemeral", subject, "the JIT cache goes away with this container", {where}));
+    findings.push_back(make_finding("jit-cache-ephemeral", subject,
+                                    "the JIT cache goes away with this container",
+                                    {where + " That is the container's own storage, not a volume."}));
   } else if (cache.network) {
     findings.push_back(
         make_finding("jit-cache-network", subject, "the JIT cache is on a network file system", {where}));

@@ -204,9 +204,6 @@ constexpr auto finding_table = std::to_array<FindingInfo>({
     {"cache-not-shared", error, "Other users cannot reach the cache",
      "--shared could not open every step of the way to it.",
      "Use --cache with a directory outside any home, and run as the cache's owner."},
-    {"cannot-warm", warning, "Some PTX cannot be compiled ahead",
-     "It is relocatable code whose link only the program itself knows.",
-     "Run the program once with the same cache."},
 
     // copy
     {"numa-far", warning, "The process is bound far from its GPU",

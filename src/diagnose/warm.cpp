@@ -26,11 +26,6 @@ Findings warm_findings(const Report& report) {
           "warm` again.";
     }
   }
-  for (const auto& file : warm.left_out) {
-    findings.push_back(make_finding(
-        "cannot-warm", file, base_name(file) + " has PTX that only the program itself can compile",
-        {"It is relocatable, and the file has no single device link that it belongs to."}));
-  }
   if (warm.sharing_obstacle) {
     findings.push_back(make_finding("cache-not-shared", cache, "other users cannot hit this cache",
                                     {*warm.sharing_obstacle}));

@@ -80,6 +80,29 @@ std::optional<bool> user_cache_has(const Report& report, const CacheEntries& ent
                      [&](const auto& entry) { return path_exists(directory / entry.first); });
 }
 
+/// Workers that share a core's threads, a cache or a power limit slow each other down, which a program that
+/// compiles alone never meets. So one module is compiled again, alone, and the rest are scaled to match.
+void correct_for_crowding(Bench& bench, const Seat& seat, ModulePlan& plan, EnvironmentChanges environment,
+                          Millis allowance) {
+  constexpr Millis shortest_sample(200);
+  constexpr double beyond_noise = 0.9;
+  const ModuleJob* sample =
+      first_where(plan.jobs, [&](const ModuleJob& job) { return job.time && *job.time <= allowance; });
+  const Millis crowded = sample != nullptr ? sample->time.value_or(Millis{}) : Millis{};
+  if (sample == nullptr || crowded < shortest_sample) {
+    return;
+  }
+  ModuleJob alone{.source = sample->source, .ptx_bytes = sample->ptx_bytes};
+  environment["CUDA_CACHE_PATH"] = bench.scratch_directory().string();
+  load_modules(bench, seat, {&alone}, {.environment = environment});
+  if (const double scale = alone.time.value_or(crowded) / crowded; scale < beyond_noise) {
+    for (ModuleJob& job : plan.jobs) {
+      job.time = job.time ? std::optional(*job.time * scale) : std::nullopt;
+      job.cut_after *= scale;
+    }
+  }
+}
+
 void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const CacheEntries& entries) {
   Report& report = bench.report();
   Compiled all;
@@ -138,9 +161,11 @@ std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<Fo
     if (conditions.force_jit) {
       compiled.cache["CUDA_FORCE_PTX_JIT"] = "1";
     }
-    load_modules(bench, seat, all_jobs(plan),
-                 {.environment = compiled.cache,
-                  .budget = budget ? std::optional(*budget / seats.size()) : std::nullopt});
+    const Millis for_correction = budget ? 0.15 * *budget / seats.size() : Millis(Seconds(2));
+    const auto for_pool = budget ? std::optional(*budget / seats.size() - for_correction) : std::nullopt;
+    if (load_modules(bench, seat, all_jobs(plan), {.environment = compiled.cache, .budget = for_pool}) > 1) {
+      correct_for_crowding(bench, seat, plan, compiled.cache, for_correction);
+    }
     record_costs(bench, seat, plan, cache_entries(compiled.cache["CUDA_CACHE_PATH"].value_or("")));
     for (const ModuleJob& job : plan.jobs) {
       if (job.time) {

@@ -8,16 +8,12 @@
 namespace gpuprobe {
 namespace {
 
-FilePart part_of(const Module& module) { return {module.extent.offset, module.extent.size}; }
-
 /// Empty if the file has gone; the worker then reports that.
 std::string content_hash(const ModuleSource& source) {
   try {
     const Fd file = open_for_reading(decode_path(source.path));
     Sha256 hash;
-    for (const FilePart& part : source.parts) {
-      hash.add(read_at(file.get(), part.offset, part.size));
-    }
+    hash.add(read_at(file.get(), source.offset, source.size));
     return hash.finish();
   } catch (const Error&) {
     return "";
@@ -27,38 +23,25 @@ std::string content_hash(const ModuleSource& source) {
 void plan_file(const FoundFile& found, std::size_t position, const Selection& selection, Fit fit,
                ModulePlan& plan) {
   const std::string path = encode_path(found.local_path);
-  ModuleJob relink{.source = {path}, .files = {position}};
   for (const auto& [module, choice] : selection.modules) {
-    const std::uint64_t ptx_bytes = choice.fit == Fit::jit ? choice.image->bytes : 0;
-    if (module->role == Module::Role::relocatable) {
-      relink.source.parts.push_back(part_of(*module));
-      relink.ptx_bytes += ptx_bytes;
-    } else if (choice.fit == fit) {
-      plan.jobs.push_back(
-          {.source = {path, {part_of(*module)}}, .files = {position}, .ptx_bytes = ptx_bytes});
+    const bool relocatable = module->role == Module::Role::relocatable;
+    if (choice.fit == fit && (fit == Fit::jit || !relocatable)) {
+      plan.jobs.push_back({.source = {path, module->extent.offset, module->extent.size, relocatable},
+                           .files = {position},
+                           .ptx_bytes = fit == Fit::jit ? choice.image->bytes : 0});
     }
-  }
-  if (fit != Fit::jit || relink.ptx_bytes == 0) {
-    return;
-  }
-  // With several device links, only the host code knows which relocatable modules belong to which.
-  if (selection.relinked.size() == 1) {
-    relink.source.parts.insert(relink.source.parts.begin(), part_of(*selection.relinked.front()));
-    plan.jobs.push_back(std::move(relink));
-  } else {
-    plan.left_out.push_back(position);
   }
 }
 
 void merge_duplicates(ModulePlan& plan) {
   std::map<std::uint64_t, int> same_size;
   for (const ModuleJob& job : plan.jobs) {
-    ++same_size[job.source.parts.front().size];
+    ++same_size[job.source.size];
   }
   std::map<std::string, std::size_t> seen;
   std::vector<ModuleJob> distinct;
   for (ModuleJob& job : plan.jobs) {
-    const std::string hash = same_size[job.source.parts.front().size] > 1 ? content_hash(job.source) : "";
+    const std::string hash = same_size[job.source.size] > 1 ? content_hash(job.source) : "";
     if (const auto [known, fresh] = seen.emplace(hash, distinct.size()); fresh || hash.empty()) {
       distinct.push_back(std::move(job));
     } else {

@@ -3,25 +3,25 @@
 #include <list>
 
 #include "gpuprobe/host/host.hpp"
-#include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/scan/estimate.hpp"
-#include "gpuprobe/util/atomic_write.hpp"
 
 namespace gpuprobe {
 namespace {
 
-constexpr int jit_compiler_not_found = 221;
 /// Ten times the usual rate: beyond that, and --timeout, a compilation counts as hung.
 constexpr Millis patience_per_mb = Seconds(30);
 
-/// The driver opens its compiler only on a cache miss. Empty files under the compiler's names turn every miss
-/// into a quick error, and leave the cache as it is.
-std::string directory_hiding_compiler(Bench& bench) {
-  const fs::path directory = bench.scratch_directory();
-  for (const auto& version : {std::string("1"), driver_version(bench.report()).value_or("1")}) {
-    write_atomically(directory / ("libnvidia-ptxjitcompiler.so." + version), "");
+/// No run ends before its largest module does, so workers beyond those that keep pace with it only cost
+/// contexts and crowd the others.
+int useful_workers(const std::vector<ModuleJob*>& jobs) {
+  constexpr std::uint64_t margin = 2;  // the time per byte differs between modules
+  std::uint64_t all = 0;
+  std::uint64_t largest = 1;
+  for (const ModuleJob* job : jobs) {
+    all += job->ptx_bytes;
+    largest = std::max(largest, job->ptx_bytes);
   }
-  return directory;
+  return static_cast<int>(std::min(all / largest + margin, static_cast<std::uint64_t>(affordable_workers())));
 }
 
 class Pool {
@@ -33,15 +33,10 @@ class Pool {
         environment_(options.environment),
         pending_(jobs.begin(), jobs.end()),
         job_count_(jobs.size()),
-        limit_(options.workers.value_or(affordable_workers())) {
+        limit_(options.workers.value_or(useful_workers(jobs))) {
     environment_["CUDA_MODULE_LOADING"] = "EAGER";
     environment_["CUDA_MODULE_DATA_LOADING"] = std::nullopt;
     environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";  // halves the cost of each worker's context
-    if (options.cached_only) {
-      environment_["LD_LIBRARY_PATH"] =
-          prepended_to_variable(directory_hiding_compiler(bench), "LD_LIBRARY_PATH");
-      limit_ = 1;
-    }
   }
 
   int run() {
@@ -148,14 +143,14 @@ class Pool {
 
   void finish_job(Lane& lane, const Event& event) {
     ModuleJob& job = *std::exchange(lane.job, nullptr);
-    if (options_.cached_only && event.compiler_used) {
-      pending_
-          .clear();  // the compiler could not be hidden, so this was a miss and the rest would be slow ones
+    const LookUp outcome = options_.look_up ? options_.look_up(event) : LookUp::done;
+    if (outcome == LookUp::slow_miss) {
+      pending_.clear();
     } else if (!event.failure) {
       job.time = event.time;
       done_time_ += event.time;
       done_bytes_ += job.ptx_bytes;
-    } else if (!options_.cached_only || event.failure->code != jit_compiler_not_found) {
+    } else if (outcome == LookUp::done) {
       job.failure = event.failure;
       lane.spent = true;  // an error can leave a context unusable
     }
@@ -179,10 +174,10 @@ class Pool {
     const Millis left = std::min(std::max(longest, work_left / std::max(limit_, 1)),
                                  options_.budget ? *options_.budget - spent : Millis::max());
     const std::string count = fmt::format("{} of {} modules", job_count_ - unfinished, job_count_);
-    bench_.progress().show(options_.cached_only ? "checking the cache: " + count
-                                                : fmt::format("{} compiled {}, about {:.0f} s left",
-                                                              progress_bar(spent / (spent + left)), count,
-                                                              std::ceil(Seconds(left).count())));
+    bench_.progress().show(options_.look_up ? "checking the cache: " + count
+                                            : fmt::format("{} compiled {}, about {:.0f} s left",
+                                                          progress_bar(spent / (spent + left)), count,
+                                                          std::ceil(Seconds(left).count())));
   }
 
   Bench& bench_;

@@ -5,8 +5,8 @@
 #include "gpuprobe/host/jit_cache.hpp"
 #include "gpuprobe/host/shared_cache.hpp"
 #include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/probe/cache_lookup.hpp"
 #include "gpuprobe/probe/file_jit.hpp"
-#include "gpuprobe/probe/module_pool.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/scan/estimate.hpp"
 #include "gpuprobe/util/escape.hpp"
@@ -77,12 +77,9 @@ class Warmer {
     warm_.duplicates += work.plan.duplicates;
     for (const ModuleJob& job : work.plan.jobs) {
       work.modules.push_back({.file = files[job.files.front()].path,
-                              .offset = job.source.parts.front().offset,
+                              .offset = job.source.offset,
                               .gpu = seat.index,
                               .ptx_bytes = job.ptx_bytes});
-    }
-    for (const std::size_t file : work.plan.left_out) {
-      warm_.left_out.push_back(files[file].path);
     }
   }
 
@@ -109,20 +106,22 @@ class Warmer {
     warm_.expected = std::max(longest, estimate_jit(missing_bytes()).time / warm_.jobs);
   }
 
-  /// Loads the modules that `wanted` picks, and passes each that loaded to `loaded`.
-  template <class Wanted, class Loaded>
-  int load(ModelWork& work, bool cached_only, Wanted wanted, Loaded loaded) {
+  /// The jobs of the modules that are missing, with no result yet.
+  static std::vector<ModuleJob*> missing_jobs(ModelWork& work) {
     std::vector<ModuleJob*> jobs;
     for (std::size_t at = 0; at < work.modules.size(); ++at) {
       work.plan.jobs[at].time.reset();
       work.plan.jobs[at].failure.reset();
-      if (wanted(work.modules[at])) {
+      if (work.modules[at].state == State::missing) {
         jobs.push_back(&work.plan.jobs[at]);
       }
     }
-    const int workers =
-        load_modules(bench_, work.seat, jobs,
-                     {.environment = environment_, .workers = options_.jobs, .cached_only = cached_only});
+    return jobs;
+  }
+
+  /// Records the failures, and passes each module that loaded to `loaded`.
+  template <class Loaded>
+  void take_results(ModelWork& work, Loaded loaded) {
     for (std::size_t at = 0; at < work.modules.size(); ++at) {
       WarmModule& module = work.modules[at];
       if (auto failure = work.plan.jobs[at].failure) {
@@ -134,25 +133,23 @@ class Warmer {
         loaded(module, *time);
       }
     }
-    return workers;
   }
 
   void look_up(ModelWork& work) {
     for (WarmModule& module : work.modules) {
       module.state = module.state == State::failed ? State::failed : State::missing;
     }
-    load(
-        work, true, [](const WarmModule& module) { return module.state == State::missing; },
-        [](WarmModule& module, Millis time) {
-          module.state = module.compile ? State::compiled : State::cached;
-          module.load = time;
-        });
+    look_up_modules(bench_, work.seat, missing_jobs(work), directory());
+    take_results(work, [](WarmModule& module, Millis time) {
+      module.state = module.compile ? State::compiled : State::cached;
+      module.load = time;
+    });
   }
 
   void compile(ModelWork& work) {
-    const int workers = load(
-        work, false, [](const WarmModule& module) { return module.state == State::missing; },
-        [](WarmModule& module, Millis time) { module.compile = time; });
+    const int workers = load_modules(bench_, work.seat, missing_jobs(work),
+                                     {.environment = environment_, .workers = options_.jobs});
+    take_results(work, [](WarmModule& module, Millis time) { module.compile = time; });
     warm_.jobs = std::max(warm_.jobs, workers);
   }
 

@@ -5,7 +5,9 @@
 namespace gpuprobe {
 
 JitCost estimate_jit(std::uint64_t ptx_bytes, std::optional<Millis> measured_rate) {
-  const Millis time = measured_rate.value_or(usual_jit_rate) * megabytes(ptx_bytes);
+  constexpr Millis loading_the_compiler(20);
+  const Millis least = measured_rate || ptx_bytes == 0 ? Millis{} : loading_the_compiler;
+  const Millis time = std::max(measured_rate.value_or(usual_jit_rate) * megabytes(ptx_bytes), least);
   const double spread = measured_rate ? 1.4 : 2;
   return {.time = time,
           .low = time / spread,

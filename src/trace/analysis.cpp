@@ -1,11 +1,10 @@
 #include "gpuprobe/trace/analysis.hpp"
 
-#include <set>
-
 #include "gpuprobe/host/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/scan/judge.hpp"
+#include "gpuprobe/trace/cache_use.hpp"
 #include "gpuprobe/trace/callers.hpp"
 #include "gpuprobe/trace/compilation_tally.hpp"
 #include "gpuprobe/trace/devices.hpp"
@@ -66,11 +65,14 @@ class Analysis {
         code_(code),
         report_(report),
         start_(recording.outline()),
+        events_(recording.events()),
+        cache_use_(events_),
         programs_(recording.tracer_path()) {}
 
   Start run() {
-    const std::vector<TraceEvent> events = recording_.events();
-    for (const TraceEvent& event : events) {
+    start_.cache_hits = cache_use_.hits();
+    start_.cache_stores = cache_use_.stores();
+    for (const TraceEvent& event : events_) {
       launches_.feed(event);
       if (const Program* program = programs_.feed(event)) {
         take(event, *program);
@@ -140,10 +142,6 @@ class Analysis {
     } else if (event.note == Note::variable) {
       contains(event.text, "=") ? add_assignment(report_.environment, event.text)
                                 : static_cast<void>(report_.environment.erase(std::string(event.text)));
-    } else if (event.note == Note::cache_entry) {
-      const bool written = event.values[0] != 0;
-      (written ? start_.cache_stores : start_.cache_hits) +=
-          cache_entries_.emplace(event.text).second || written ? 1U : 0U;
     }
   }
 
@@ -186,9 +184,9 @@ class Analysis {
   /// Modules can be loaded while their context is still being made, so any GPU of the run may have to stand
   /// in.
   LoadConditions conditions_of(const Program& program) {
-    for (const TraceEvent& event : report_.gpus.empty() ? recording_.events() : std::vector<TraceEvent>()) {
-      if (event.note == Note::context && report_.gpus.empty()) {
-        note_device(event.text, program, report_);
+    for (auto event = events_.begin(); event != events_.end() && report_.gpus.empty(); ++event) {
+      if (event->note == Note::context) {
+        note_device(event->text, program, report_);
       }
     }
     const Gpu* gpu = gpu_of_.contains(program.pid) ? find_gpu(report_, gpu_of_[program.pid])
@@ -209,7 +207,15 @@ class Analysis {
     const Frames frames = program.unwind(call.registers, call.stack);
     const LoadConditions conditions = conditions_of(program);
     const JitSource source = find_jit_source(call, frames, outer, program, conditions, code_);
-    for (const auto& path : source.file ? Strings{*source.file} : source.candidates) {
+    const Strings paths = source.file ? Strings{*source.file} : source.candidates;
+    const auto only_linked = [&](const std::string& path) {
+      const FoundFile* found = code_.file_at(path);
+      return found != nullptr && cache_use_.only_linked(select_images(found->code, conditions), call.pid);
+    };
+    if (std::any_of(paths.begin(), paths.end(), only_linked)) {
+      return;
+    }
+    for (const auto& path : paths) {
       add_file(path, conditions);
     }
     auto paying = outermost_cuda_call(frames, programs_);
@@ -267,13 +273,14 @@ class Analysis {
   LoadedCode& code_;
   Report& report_;
   Start start_;
+  std::vector<TraceEvent> events_;
+  CacheUse cache_use_;
   Programs programs_;
   HostTime host_;
   std::vector<Span> spans_;
   std::map<int, std::vector<const TraceEvent*>> open_calls_;
   CompilationTally compilations_;
   LaunchTally launches_;
-  std::set<std::string> cache_entries_;
   /// By process: its latest loading span, and the GPU of its latest context.
   std::map<int, std::size_t> loading_;
   std::map<int, int> gpu_of_;

@@ -20,7 +20,7 @@ bool compiler_is_loaded() {
 Event load_and_time(const Cuda& cuda, const ModuleSource& source) {
   Event event{.kind = Event::Kind::loaded};
   try {
-    const ModuleImage image(source);
+    ModuleImage image(source);
     const Stopwatch stopwatch;
     const auto module = image.load(cuda);
     event.time = stopwatch.elapsed();

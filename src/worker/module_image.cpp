@@ -4,25 +4,13 @@
 #include "gpuprobe/util/file.hpp"
 
 namespace gpuprobe {
-namespace {
 
-/// `__fatBinC_Wrapper_t` from the toolkit's fatbinary_section.h, in the version that a device link leaves.
-struct LinkedFatbin {
-  int magic = 0x466243B1;
-  int version = 2;
-  const void* linked = nullptr;
-  const void* const* relocatable = nullptr;
-};
-
-}  // namespace
-
-ModuleImage::ModuleImage(const ModuleSource& source) {
+ModuleImage::ModuleImage(const ModuleSource& source) : relocatable_(source.relocatable) {
   try {
     const Fd file = open_for_reading(decode_path(source.path));
-    for (const FilePart& part : source.parts) {
-      if (parts_.emplace_back(read_at(file.get(), part.offset, part.size)).size() != part.size) {
-        throw Error("it has become shorter");
-      }
+    bytes_ = read_at(file.get(), source.offset, source.size);
+    if (bytes_.size() != source.size) {
+      throw Error("it has become shorter");
     }
   } catch (const Error& error) {
     throw TaskFailed(
@@ -30,20 +18,17 @@ ModuleImage::ModuleImage(const ModuleSource& source) {
   }
 }
 
-Owned<CUmodule> ModuleImage::load(const Cuda& cuda) const {
+Owned<CUmodule> ModuleImage::load(const Cuda& cuda) {
   Owned module(cuda.unload_module);
-  if (parts_.size() > 1) {
-    std::vector<const void*> relocatable;
-    for (auto part = parts_.begin() + 1; part != parts_.end(); ++part) {
-      relocatable.push_back(part->data());
-    }
-    relocatable.push_back(nullptr);
-    const LinkedFatbin wrapper{.linked = parts_.front().data(), .relocatable = relocatable.data()};
-    cuda.load_module(module.out(), &wrapper);  // cuModuleLoadFatBinary refuses a wrapper
-  } else if (parts_.front().starts_with(container_magic)) {
-    cuda.load_fatbin(module.out(), parts_.front().data());
+  if (relocatable_) {
+    Owned link(cuda.destroy_link);
+    cuda.create_link(0U, nullptr, nullptr, link.out());
+    cuda.add_to_link(link.get(), CU_JIT_INPUT_FATBINARY, bytes_.data(), bytes_.size(), "module", 0U, nullptr,
+                     nullptr);
+  } else if (bytes_.starts_with(container_magic)) {
+    cuda.load_fatbin(module.out(), bytes_.data());
   } else {
-    cuda.load_module(module.out(), parts_.front().c_str());
+    cuda.load_module(module.out(), bytes_.c_str());
   }
   return module;
 }

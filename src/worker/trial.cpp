@@ -39,7 +39,7 @@ void time_streams(const Cuda& cuda, Arch arch) {
 }  // namespace
 
 void run_trial(const Request& request) {
-  const std::vector<ModuleImage> images(request.modules.begin(), request.modules.end());
+  std::vector<ModuleImage> images(request.modules.begin(), request.modules.end());
   const Stopwatch since_start;
   const StartedDriver driver;
   const Cuda& cuda = driver.cuda();
@@ -48,7 +48,7 @@ void run_trial(const Request& request) {
   {
     begin_phase(phase::module_load);
     std::list<Owned<CUmodule>> modules;
-    for (const ModuleImage& image : images) {
+    for (ModuleImage& image : images) {
       modules.push_back(image.load(cuda));
     }
     allocate_on_device(cuda, 1);

@@ -50,6 +50,12 @@ def test_jit_is_the_sum_of_modules_and_an_estimate_past_the_budget(probe):
     assert rate["time_ms"] == pytest.approx(part["time_ms"])
 
 
+def test_workers_that_slow_each_other_do_not_inflate_the_figure(probe):
+    result = probe("init", "--runs", 1, probe.write("a", old_library(MB, 4)), "--jit-budget", 0, fake="jit_ms_per_mb=200;crowding=8")
+    # Alone it takes 800 ms, and uncorrected about 5,000.
+    assert result.report["files"][0]["targets"][0]["jit"]["time_ms"] < 2500
+
+
 FILES = {"old": OLD, "native": NATIVE, "turing": elf(fatbin(cubin(75))), "new": elf(fatbin(ptx(80, isa=(9, 0)))),
          "part": elf(fatbin(cubin(90)), fatbin(cubin(100))), "built13": elf(fatbin(cubin(90), ptx(90, isa=(9, 0))))}
 DOCKER = {"/.dockerenv": "", "/proc/self/mounts": "overlay / overlay rw 0 0\n"}

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from support.harness import KIT, ROOT, eventually
-from support.samples import MB, fatbin, ptx
+from support.samples import MB, cubin, fatbin, ptx
 
 PRELUDE = f"""
 import ctypes, os, sys, threading, time
@@ -50,6 +50,19 @@ def test_the_library_behind_a_private_load_is_named(probe):
     assert (first["compilations"][0]["call"], first["cache_stores"], first["cache_hits"]) == ("nppsSet_32f", 1, 0)
     assert (second["compilations"], second["cache_hits"]) == ([], 1) and not list(probe.home.iterdir())
     assert [module["file"] for module in probe("warm", "report.json", save="warm.json").report["warm"]["modules"]] == [result.finding("ptx-jit")["subject"]]
+
+
+def test_linking_cached_relocatable_code_is_no_jit(probe):
+    probe.write("linked", fatbin(cubin(75)))
+    probe.write("part", fatbin(ptx(75, MB)))
+    sections = r'.section .nv_fatbin,\"a\"\n.incbin \"linked\"\n.section __nv_relfatbin,\"a\"\nimage: .incbin \"part\"\n.text'
+    build(probe, "librdc.so", f'asm("{sections}"); extern "C" {{ int fake_private_link(const void*);'
+          'extern const char image[] __attribute__((visibility("hidden"))); int work() { return fake_private_link(image); } }', "-shared", "-fPIC", KIT / "fakes/libcuda.so.1")
+    command = python('malloc(); sys.exit(ctypes.CDLL("./librdc.so").work())')
+    first, second = probe("run", "--cold", "--repeat", 2, *command).report["run"]["starts"]
+    assert first["compilations"][0]["source"].endswith("librdc.so")
+    assert (second["compilations"], second["cache_hits"]) == ([], 1)
+    assert "ptx-jit" in probe("run", *command, env={"CUDA_CACHE_DISABLE": 1}).codes
 
 
 def test_stray_contexts_under_mpirun(probe):

@@ -203,3 +203,8 @@ def test_dependencies_are_found_as_the_loader_finds_them(probe):
     assert "ptx-jit" in probe("init", "--runs", 1, "rpath").codes
     shutil.rmtree(probe.folder / "lib")
     assert scan(probe, "rpath", "--deps").report["unreadable"][0]["path"] == "libk.so"
+
+
+def test_the_smallest_jit_still_loads_the_compiler(probe):
+    result = probe("scan", probe.write("a", elf(fatbin(ptx(75, 300)))), "--arch", 90)
+    assert result.report["files"][0]["targets"][0]["jit"]["time_ms"] == 20

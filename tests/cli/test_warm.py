@@ -66,8 +66,13 @@ def test_a_shared_cache_gets_the_least_that_lets_others_hit(probe):
     assert "cache-not-shared" in probe("warm", "a", "--cache", cache, "--shared").problems
 
 
-def test_relocatable_code_without_its_link_is_named(probe):
-    assert "cannot-warm" in probe("warm", probe.write("a", elf(fatbin(ptx(75)), section="__nv_relfatbin"))).problems
+def test_relocatable_code_is_warmed_and_checked_though_a_hit_needs_the_linker(probe):
+    for name, sizes in (("a", (2000, 3000)), ("b", (4000, 5000))):
+        probe.write(name, elf(*(fatbin(ptx(75, size)) for size in sizes), section="__nv_relfatbin"))
+    assert states(probe("warm", "a")) == ["compiled"] * 2 and states(probe("warm", "a")) == ["cached"] * 2
+    before = sorted(probe.home.rglob("*"))
+    assert probe("warm", "a", "--check").status == 0 and probe("warm", "b", "--check", fake="compile_log=log").status == 1
+    assert sorted(probe.home.rglob("*")) == before and [size for size, _ in compiled(probe)] == [4000]
 
 
 def test_hold_keeps_a_worker_until_it_is_stopped(probe):

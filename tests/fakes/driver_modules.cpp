@@ -1,6 +1,7 @@
 // The fake libcuda's modules, JIT cache and kernels. PTX that holds the word FAIL or HANG does so.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include <cstring>
 #include <filesystem>
@@ -22,6 +23,22 @@ bool opens(const std::string& path, int flags) {
   return fd >= 0 && close(fd) == 0;
 }
 
+/// The script's `crowding`, while another process that has compiled for this cache is alive.
+double crowding(const std::string& cache) {
+  if (fake::text("crowding").empty()) {
+    return 1;
+  }
+  static const int presence = open(cache.c_str(), O_RDONLY);
+  const bool alone = flock(presence, LOCK_EX | LOCK_NB) == 0;
+  flock(presence, LOCK_SH);
+  return alone ? 1 : fake::number("crowding");
+}
+
+void call_compiler(void* compiler, double milliseconds, const void* image) {
+  reinterpret_cast<void (*)(long, const void*)>(dlsym(compiler, "__cuda_CallJitEntryPoint"))(
+      static_cast<long>(milliseconds * 1000), image);
+}
+
 CUresult compile(std::string_view ptx, const void* image) {
   const int capability = fake::capabilities().at(static_cast<std::size_t>(current_gpu()));
   const std::string chosen = fake::variable("CUDA_CACHE_PATH");
@@ -41,11 +58,11 @@ CUresult compile(std::string_view ptx, const void* image) {
   if (ptx.find("FAIL") != std::string_view::npos) {
     return CUDA_ERROR_INVALID_PTX;
   }
-  const double time = ptx.find("HANG") != std::string_view::npos
-                          ? 1e6
-                          : fake::number("jit_ms_per_mb", 100) * static_cast<double>(ptx.size()) / 1e6;
-  reinterpret_cast<void (*)(long, const void*)>(dlsym(compiler, "__cuda_CallJitEntryPoint"))(
-      static_cast<long>(time * 1000), image);
+  const double time =
+      ptx.find("HANG") != std::string_view::npos
+          ? 1e6
+          : crowding(cache) * fake::number("jit_ms_per_mb", 100) * static_cast<double>(ptx.size()) / 1e6;
+  call_compiler(compiler, time, image);
   std::error_code ignored;
   if (enabled &&
       (std::filesystem::create_directories(folder, ignored), opens(cache + "/index", O_RDWR | O_CREAT))) {
@@ -95,6 +112,13 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
 /// What an old runtime does through the driver's private tables.
 CUresult fake_private_load(const void* image) { return load_container(static_cast<const char*>(image)); }
 
+/// The same for relocatable code, which the compiler links whether or not it came from the cache.
+CUresult fake_private_link(const void* image) {
+  const CUresult result = fake_private_load(image);
+  call_compiler(dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW), 20, image);
+  return result;
+}
+
 CUresult cuModuleUnload(CUmodule module) {
   delete reinterpret_cast<std::string*>(module);
   return CUDA_SUCCESS;
@@ -104,13 +128,18 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   return give(function, reinterpret_cast<CUfunction>(module));
 }
 CUresult cuLinkCreate(unsigned /*count*/, CUjit_option* /*options*/, void** /*values*/, CUlinkState* link) {
-  return give(link, reinterpret_cast<CUlinkState>(&linked));
+  return dlopen("libnvidia-ptxjitcompiler.so.1", RTLD_NOW) == nullptr
+             ? CUDA_ERROR_JIT_COMPILER_NOT_FOUND
+             : give(link, reinterpret_cast<CUlinkState>(&linked));
 }
 CUresult cuLinkDestroy(CUlinkState /*link*/) { return CUDA_SUCCESS; }
 
-CUresult cuLinkAddData(CUlinkState /*link*/, CUjitInputType /*type*/, void* data, size_t /*size*/,
+CUresult cuLinkAddData(CUlinkState /*link*/, CUjitInputType type, void* data, size_t /*size*/,
                        const char* /*name*/, unsigned /*count*/, CUjit_option* /*options*/,
                        void** /*values*/) {
+  if (type == CU_JIT_INPUT_FATBINARY) {
+    return load_container(static_cast<const char*>(data));
+  }
   linked = std::string("cubin") + static_cast<const char*>(data);
   return CUDA_SUCCESS;
 }

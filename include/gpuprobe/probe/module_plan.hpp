@@ -23,8 +23,6 @@ struct ModulePlan {
   /// Largest first, each distinct module once.
   std::vector<ModuleJob> jobs;
   std::uint64_t duplicates = 0;
-  /// Files whose PTX cannot be loaded apart from their host code.
-  std::vector<std::size_t> left_out;
 };
 
 /// The modules of local files that have this `fit`, which is `jit` or `native`.

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <functional>
+
 #include "gpuprobe/probe/bench.hpp"
 #include "gpuprobe/probe/module_plan.hpp"
 
 namespace gpuprobe {
+
+/// After a slow miss, which was compiled, the remaining modules are not tried.
+enum class LookUp { done, miss, slow_miss };
 
 struct PoolOptions {
   /// Chooses the cache.
@@ -12,8 +17,8 @@ struct PoolOptions {
   std::optional<int> workers;
   /// When it is spent, the modules that have not finished are left without a time.
   std::optional<Millis> budget;
-  /// Loads only what is in the cache. A module that is not gets neither a time nor a failure.
-  bool cached_only = false;
+  /// Makes this a look-up, and judges each load. A miss gets neither a time nor a failure.
+  std::function<LookUp(const Event&)> look_up;
 };
 
 /// The most workers that this machine's cores and memory allow.

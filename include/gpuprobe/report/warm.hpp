@@ -44,7 +44,6 @@ struct Warm {
   bool shared = false;
   std::optional<std::string> sharing_obstacle;
   Strings settings;
-  Strings left_out;
   std::vector<WarmModule> modules;
 
   static void fields(auto& self, auto&& visit) {
@@ -58,7 +57,6 @@ struct Warm {
     visit("shared", self.shared, "Whether the cache was opened to other users.");
     visit("sharing_obstacle", self.sharing_obstacle, "What still keeps other users out.");
     visit("settings", self.settings, "Shell lines that a program needs in order to use this cache.");
-    visit("left_out", self.left_out, "Files with PTX that cannot be compiled without running them.");
     visit("modules", self.modules, "Distinct modules, largest first.");
   }
 };

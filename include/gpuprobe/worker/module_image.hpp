@@ -10,11 +10,13 @@ class ModuleImage {
   /// Throws TaskFailed if the file cannot be read.
   explicit ModuleImage(const ModuleSource& source);
 
-  /// The image must outlive the module.
-  [[nodiscard]] Owned<CUmodule> load(const Cuda& cuda) const;
+  /// The image must outlive the module. Relocatable code is compiled but not linked, and gives an empty
+  /// handle.
+  [[nodiscard]] Owned<CUmodule> load(const Cuda& cuda);
 
  private:
-  Strings parts_;
+  std::string bytes_;
+  bool relocatable_;
 };
 
 }  // namespace gpuprobe

@@ -17,24 +17,18 @@ constexpr auto names_of(Task /*tag*/) {
                     "trial", "hold",      "copy",       "peer_copy"};
 }
 
-struct FilePart {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-
-  static void fields(auto& self, auto&& visit) {
-    visit("offset", self.offset, "");
-    visit("size", self.size, "");
-  }
-};
-
-/// Device code to load. After the first part come the relocatable modules that it was linked from.
+/// Device code to load, as a part of a file.
 struct ModuleSource {
   std::string path;
-  std::vector<FilePart> parts;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  bool relocatable = false;
 
   static void fields(auto& self, auto&& visit) {
     visit("path", self.path, "Percent-encoded, since JSON cannot hold every file name.");
-    visit("parts", self.parts, "");
+    visit("offset", self.offset, "");
+    visit("size", self.size, "");
+    visit("relocatable", self.relocatable, "");
   }
 };
 
