@@ -80,14 +80,30 @@ std::optional<bool> user_cache_has(const Report& report, const CacheEntries& ent
                      [&](const auto& entry) { return path_exists(directory / entry.first); });
 }
 
+/// The first modules start before the others and may end after them, so the sample comes from the middle of
+/// the work, or from as near to it as `allowance` permits.
+const ModuleJob* typical_job(const ModulePlan& plan, Millis allowance) {
+  Millis left{};
+  for (const ModuleJob& job : plan.jobs) {
+    left += job.time.value_or(Millis{});
+  }
+  const Millis half = left / 2;
+  for (const ModuleJob& job : plan.jobs) {
+    left -= job.time.value_or(Millis{});
+    if (job.time && *job.time <= allowance && left <= half) {
+      return &job;
+    }
+  }
+  return nullptr;
+}
+
 /// Workers that share a core's threads, a cache or a power limit slow each other down, which a program that
 /// compiles alone never meets. So one module is compiled again, alone, and the rest are scaled to match.
 void correct_for_crowding(Bench& bench, const Seat& seat, ModulePlan& plan, EnvironmentChanges environment,
                           Millis allowance) {
   constexpr Millis shortest_sample(200);
   constexpr double beyond_noise = 0.9;
-  const ModuleJob* sample =
-      first_where(plan.jobs, [&](const ModuleJob& job) { return job.time && *job.time <= allowance; });
+  const ModuleJob* sample = typical_job(plan, allowance);
   const Millis crowded = sample != nullptr ? sample->time.value_or(Millis{}) : Millis{};
   if (sample == nullptr || crowded < shortest_sample) {
     return;
