@@ -48,12 +48,14 @@ def init(probe):
 
 
 def npp(probe):
+    real = float(outside(probe, KIT / "first_call", "npp", OLD, env={"CUDA_CACHE_PATH": probe.folder / "empty"}))
     result = probe("init", f"{OLD}/libnpps.so.10", "--jit-budget", 0, "--runtime", f"{OLD}/libcudart.so.10.2", save="init-npp.json")
     traced = probe("run", "--cold", "--repeat", 2, "--", KIT / "first_call", "npp", OLD, env={"CUDA_INJECTION64_PATH": KIT / "cupti_jit.so"}, save="run.json")
     print("init: status", result.status, result.finding("ptx-jit")["summary"], "\nrun:", traced.report["summary"])
-    ratio("init's JIT ms against the first NPP call", jit_ms(result), float(traced.out.split()[0]))
+    ratio("init's JIT ms against the first NPP call", jit_ms(result), real)
+    ratio("that call again, traced, against the first time", float(traced.out.split()[0]), real)
     ratio("run's JIT ms against CUPTI", traced.share("ptx_jit"), float(re.search(r"cupti_compile_ms (\S+)", traced.err)[1]))
-    ratio("scan's estimate", jit_ms(probe("scan", f"{OLD}/libnpps.so.10")), jit_ms(result))
+    ratio("scan's estimate", jit_ms(probe("scan", f"{OLD}/libnpps.so.10")), real)
     print("second start: JIT ms", traced.share("ptx_jit", 1), "cache hits", traced.report["run"]["starts"][1]["cache_hits"])
 
 
@@ -72,7 +74,7 @@ def cublas(probe):
 
 def estimates(probe):
     for path in filter(None, os.environ.get("JIT_FILES", "").split(":")):
-        timed = probe("init", path, "--runs", 1, "--jit-budget", "40s")
+        timed = probe("init", path, "--runs", 1, "--jit-budget", "30s")
         jit = timed.report["files"][0]["targets"][0]
         ratio(f"{os.path.basename(path)} ({jit['jit']['compiled_ptx_bytes']} of {jit['jit_ptx_bytes']} bytes compiled)", jit_ms(probe("scan", path)), jit_ms(timed))
 
