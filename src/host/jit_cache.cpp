@@ -53,6 +53,18 @@ std::optional<std::string> write_obstacle(const fs::path& cache) {
                                              : fmt::format("{}: {}", existing.string(), errno_text(ENOTDIR));
 }
 
+/// Only the driver's own layout is walked, since CUDA_CACHE_PATH may name a directory with much else in it.
+Strings buckets() {
+  constexpr std::string_view digits = "0123456789abcdef";
+  Strings names;
+  for (const char first : digits) {
+    for (const char second : digits) {
+      names.push_back({first, '/', second, '/'});
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 JitCache describe_cache(const Environment& environment) {
@@ -66,7 +78,7 @@ JitCache describe_cache(const Environment& environment) {
                                                    "gpfs", "beegfs", "ceph",       "wekafs",        "panfs",
                                                    "afs",  "9p",     "fuse.sshfs", "fuse.glusterfs"};
   const Mount mount = mount_under(*cache.path);
-  cache.used_bytes = total_size(cache_entries(*cache.path));
+  cache.used_bytes = cache_size(*cache.path);
   cache.unwritable = write_obstacle(*cache.path);
   cache.file_system = mount.type.empty() ? std::nullopt : std::optional(mount.type);
   cache.network = network_types.contains(mount.type);
@@ -75,21 +87,29 @@ JitCache describe_cache(const Environment& environment) {
 }
 
 CacheEntries cache_entries(const fs::path& directory) {
-  // Only the driver's own layout is walked, since CUDA_CACHE_PATH may name a directory with much else in it.
-  constexpr std::string_view digits = "0123456789abcdef";
   CacheEntries entries;
-  for (const char first : digits) {
-    for (const char second : digits) {
-      const std::string bucket{first, '/', second, '/'};
-      for (const auto& name : list_directory(directory / bucket)) {
-        struct stat status {};
-        if (::stat((directory / bucket / name).c_str(), &status) == 0) {
-          entries[bucket + name] = static_cast<std::uint64_t>(status.st_size);
-        }
+  for (const auto& bucket : buckets()) {
+    for (const auto& name : list_directory(directory / bucket)) {
+      struct stat status {};
+      if (::stat((directory / bucket / name).c_str(), &status) == 0) {
+        entries[bucket + name] = static_cast<std::uint64_t>(status.st_size);
       }
     }
   }
   return entries;
+}
+
+std::optional<std::uint64_t> cache_size(const fs::path& directory) {
+  for (const auto& bucket : buckets()) {
+    if (::access((directory / bucket).c_str(), R_OK) != 0 && errno == EACCES) {
+      return std::nullopt;
+    }
+  }
+  return total_size(cache_entries(directory));
+}
+
+bool cache_offers(const fs::path& directory, const std::string& entry) {
+  return ::access((directory / entry).c_str(), R_OK) == 0;
 }
 
 std::uint64_t total_size(const CacheEntries& entries) {

@@ -53,7 +53,7 @@ void make_cache_directory(const fs::path& directory, bool shared) {
   }
 }
 
-std::optional<std::string> share_cache(const fs::path& directory) {
+std::optional<std::string> share_cache(const fs::path& directory, bool listable) {
   const auto refusal = [](const fs::path& path) {
     return fmt::format("cannot change the permissions of {}: {}", path.string(), errno_text());
   };
@@ -62,7 +62,8 @@ std::optional<std::string> share_cache(const fs::path& directory) {
     return refusal(directory);
   }
   for (const auto& entry : cache_entries(directory)) {
-    if (!open_up(cache, entry.first, others_read)) {
+    if (!open_up(cache, entry.first, others_read) ||
+        (listable && !open_up(cache, fs::path(entry.first).parent_path(), others_read))) {
       return refusal(directory / entry.first);
     }
   }

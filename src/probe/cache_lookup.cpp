@@ -31,20 +31,24 @@ void look_up_without_compiler(Bench& bench, const Seat& seat, const std::vector<
 }
 
 /// Relocatable modules need the compiler's linker even on a hit. They are loaded against a private cache of
-/// links to the real entries, in which a miss leaves a new one.
+/// links to the real entries, in which a miss leaves a new one. That is a hit after all if the real cache has
+/// its name, as happens where this user may not list the cache.
 void look_up_in_mirror(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
                        const fs::path& directory) {
   const fs::path mirror = bench.scratch_directory();
-  const CacheEntries entries = cache_entries(directory);
   fs::copy_file(directory / "index", mirror / "index");
-  for (const auto& [name, size] : entries) {
-    fs::create_directories((mirror / name).parent_path());
-    fs::create_symlink(fs::absolute(directory / name), mirror / name);
+  for (const auto& [name, size] : cache_entries(directory)) {
+    if (cache_offers(directory, name)) {
+      fs::create_directories((mirror / name).parent_path());
+      fs::create_symlink(fs::absolute(directory / name), mirror / name);
+    }
   }
   // With the largest limit, no entry is evicted or refused.
   PoolOptions options{.environment = using_cache(mirror), .workers = 1};
   options.look_up = [&](const Event& /*event*/) {
-    return cache_entries(mirror) == entries ? LookUp::done : LookUp::slow_miss;
+    const CacheEntries entries = cache_entries(mirror);
+    const auto is_real = [&](const auto& entry) { return cache_offers(directory, entry.first); };
+    return std::all_of(entries.begin(), entries.end(), is_real) ? LookUp::done : LookUp::slow_miss;
   };
   load_modules(bench, seat, jobs, options);
 }

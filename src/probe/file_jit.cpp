@@ -77,7 +77,7 @@ std::optional<bool> user_cache_has(const Report& report, const CacheEntries& ent
   }
   const fs::path directory = *report.cache->path;
   return std::all_of(entries.begin(), entries.end(),
-                     [&](const auto& entry) { return path_exists(directory / entry.first); });
+                     [&](const auto& entry) { return cache_offers(directory, entry.first); });
 }
 
 /// The first modules start before the others and may end after them, so the sample comes from the middle of

@@ -52,8 +52,7 @@ class Warmer {
     for (ModelWork& work : models_) {
       warm_.modules.insert(warm_.modules.end(), work.modules.begin(), work.modules.end());
     }
-    warm_.cache_bytes_after =
-        cache_.path ? std::optional(total_size(cache_entries(directory()))) : std::nullopt;
+    warm_.cache_bytes_after = cache_.path ? cache_size(directory()) : std::nullopt;
   }
 
  private:
@@ -63,6 +62,13 @@ class Warmer {
   /// A full cache drops its oldest entries, which would undo an earlier warm-up.
   [[nodiscard]] bool fits() const {
     return cache_.used_bytes.value_or(0) + estimate_cache_bytes(missing_bytes()) <= cache_.max_bytes;
+  }
+
+  [[nodiscard]] bool has_relocatable_code() const {
+    return std::any_of(models_.begin(), models_.end(), [](const ModelWork& work) {
+      return first_where(work.plan.jobs, [](const ModuleJob& job) { return job.source.relocatable; }) !=
+             nullptr;
+    });
   }
 
   void for_each_model(void (Warmer::*step)(ModelWork&)) {
@@ -162,7 +168,7 @@ class Warmer {
     }
     if (options_.shared && cache_.path && path_exists(directory() / "index")) {
       warm_.shared = true;
-      warm_.sharing_obstacle = share_cache(directory());
+      warm_.sharing_obstacle = share_cache(directory(), has_relocatable_code());
       warm_.settings = {"export CUDA_CACHE_PATH=" +
                         shell_quote(fs::absolute(directory()).lexically_normal().string())};
     }

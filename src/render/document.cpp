@@ -53,8 +53,9 @@ void add_setup(const Report& report, Document& document) {
     table.rows.push_back({{"host", report.host->name}});
   }
   if (report.cache && report.cache->path) {
+    const auto used = report.cache->used_bytes;
     table.rows.push_back({{"JIT cache folder", fmt::format("{} ({} of {})", *report.cache->path,
-                                                           format_bytes(report.cache->used_bytes.value_or(0)),
+                                                           used ? format_bytes(*used) : "an unknown part",
                                                            format_bytes(report.cache->max_bytes))}});
   }
   for (const auto& [name, value] : setup_of(report)) {

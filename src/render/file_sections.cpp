@@ -138,9 +138,10 @@ void add_warm_sections(const Report& report, Document& document) {
                                 format_bytes(warm.needed_bytes)));
   }
   if (report.cache && report.cache->path) {
-    notes.push_back(fmt::format("The cache {} holds {} of at most {}.", *report.cache->path,
-                                format_bytes(warm.cache_bytes_after.value_or(0)),
-                                format_bytes(report.cache->max_bytes)));
+    notes.push_back(
+        fmt::format("The cache {} holds {} of at most {}.", *report.cache->path,
+                    warm.cache_bytes_after ? format_bytes(*warm.cache_bytes_after) : "an unknown part",
+                    format_bytes(report.cache->max_bytes)));
   }
   if (warm.shared && !warm.sharing_obstacle) {
     notes.emplace_back("Other users can read it.");

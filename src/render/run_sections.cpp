@@ -22,8 +22,9 @@ std::string start_notes(const Start& start) {
   const Launches& launches = start.launches;
   if (launches.first_median) {
     notes.push_back(fmt::format(
-        "{} of {}. A kernel's first launch call takes {}{} (medians).", counted(launches.count, "launch"),
-        counted(launches.kernels, "kernel"), format_duration(*launches.first_median),
+        "{} of {}. At the median, a kernel's first launch call takes {}{}.",
+        counted(launches.count, "launch"), counted(launches.kernels, "kernel"),
+        format_duration(*launches.first_median),
         launches.steady_median ? " and a later one " + format_duration(*launches.steady_median) : ""));
   }
   if (start.cache_hits + start.cache_stores != 0) {

@@ -25,6 +25,11 @@ def test_a_saved_report_opens_whole(probe, path):
         assert result.status == 0 and result.out
 
 
+def test_every_command_that_reports_has_a_saved_report():
+    saved = {json.loads(path.read_text())["command"] for path in REPORTS.glob("*.json")}
+    assert saved == {command for command, flags in INTERFACE["commands"].items() if "--json" in flags} - {"show"}
+
+
 def test_commands_flags_codes_and_phases(probe):
     for command, flags in INTERFACE["commands"].items():
         text = probe.plain(command, "--help").out

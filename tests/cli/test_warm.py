@@ -1,8 +1,11 @@
+import json
 import os
+import shutil
 import signal
+import subprocess
 
 import pytest
-from support.harness import LASTING_DISK, eventually
+from support.harness import KIT, LASTING_DISK, PROGRAM, eventually
 from support.samples import MB, OLD, elf, fatbin, old_library, ptx
 
 
@@ -73,6 +76,28 @@ def test_relocatable_code_is_warmed_and_checked_though_a_hit_needs_the_linker(pr
     before = sorted(probe.home.rglob("*"))
     assert probe("warm", "a", "--check").status == 0 and probe("warm", "b", "--check", fake="compile_log=log").status == 1
     assert sorted(probe.home.rglob("*")) == before and [size for size, _ in compiled(probe)] == [4000]
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can act as another user")
+@pytest.mark.parametrize("section,listable", [(".nv_fatbin", True), ("__nv_relfatbin", True), ("__nv_relfatbin", False)])
+def test_another_user_can_check_a_shared_cache(probe, section, listable):
+    for name in ("a", "b"):
+        probe.write(name, elf(fatbin(ptx(75, word=name)), section=section))
+    shutil.copytree(KIT / "fakes", probe.folder / "fakes")
+    shutil.copy(PROGRAM, probe.folder)
+    assert probe("warm", "a", "--cache", "cache", "--shared").status == 0
+    for bucket in [] if listable else probe.folder.glob("cache/*/*"):
+        bucket.chmod(0o711)
+    probe.scratch.chmod(0o777)
+
+    def check(name):
+        environment = probe.environment("compile_log=scratch/log", {"LD_LIBRARY_PATH": probe.folder / "fakes"})
+        return subprocess.run(["./gpuprobe", "warm", name, "--check", "--cache", "cache", "--json", "-"], cwd=probe.folder, env=environment, user=1234, group=1234, stdout=subprocess.PIPE)
+
+    hit = check("a")
+    assert hit.returncode == 0 and (probe.scratch / "log").exists() != listable
+    assert json.loads(hit.stdout)["cache"]["used_bytes"] == (4000 if listable and section == "__nv_relfatbin" else None)
+    assert check("b").returncode == 1
 
 
 def test_hold_keeps_a_worker_until_it_is_stopped(probe):
