@@ -106,6 +106,7 @@ FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) 
   const Facts usual = usual_setup(group, nodes);
   for (auto& [node, outlier] : outliers) {
     outlier.differences = differences_from(usual, *nodes[node].setup);
+    outlier.report = nodes[node].source;
     result.outliers.push_back(std::move(outlier));
   }
   std::sort(result.outliers.begin(), result.outliers.end(), [](const Outlier& a, const Outlier& b) {
@@ -132,7 +133,7 @@ void FleetCensus::count_findings(const Report& report, const std::string& node) 
 
 void FleetCensus::add(const Report& report, const std::string& source) {
   const auto node = static_cast<std::uint32_t>(nodes_.size());
-  nodes_.push_back({node_name(report, source), &*setups_.insert(setup_of(report)).first});
+  nodes_.push_back({node_name(report, source), source, &*setups_.insert(setup_of(report)).first});
   count_findings(report, nodes_.back().name);
   const auto group_of = [&](const Gpu* gpu) -> Group& {
     Group& group = groups_[{gpu != nullptr ? gpu->name : "no GPU", report.command}];

@@ -96,6 +96,7 @@ Findings fleet_findings(const Report& report) {
                       format_duration(outlier.typical)),
           outlier.differences.empty() ? Strings{"Its recorded setup is the same as that of the rest."}
                                       : outlier.differences));
+      findings.back().evidence.push_back("Report: " + outlier.report);
     }
   }
   return findings;

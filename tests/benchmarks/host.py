@@ -37,10 +37,17 @@ def scan(probe):
 
 
 def image(probe):
-    script = f"umoci init --layout oci && umoci new --image oci:a && umoci insert --rootless --image oci:a {os.path.realpath(FOLDERS[0])} /lib"
-    subprocess.run(script, shell=True, cwd=probe.folder, check=True)
-    layer = max((probe.folder / "oci/blobs/sha256").iterdir(), key=lambda path: path.stat().st_size)
-    compare(f"image of {layer.stat().st_size / 1e9:.1f} GB against gzip -t", measure(PROGRAM, "scan", probe.folder / "oci", "--arch", 90, repeats=1), measure("gzip", "-t", layer, repeats=1))
+    """One layer for each of the folders."""
+    steps = [["init", "--layout", "oci"], ["new", "--image", "oci:a"]]
+    steps += [["insert", "--rootless", "--image", "oci:a", os.path.realpath(folder), f"/lib{n}"] for n, folder in enumerate(FOLDERS)]
+    for step in steps:
+        subprocess.run(["umoci", *step], cwd=probe.folder, check=True)
+    layers = [path for path in (probe.folder / "oci/blobs/sha256").iterdir() if path.stat().st_size > 100_000]
+    name = f"image of {sum(path.stat().st_size for path in layers) / 1e9:.1f} GB"
+    scanning = [PROGRAM, "scan", probe.folder / "oci", "--arch", 90]
+    unpacking = measure("gzip", "-t", *layers, repeats=1)
+    compare(name + " against gzip -t", measure(*scanning, repeats=1), unpacking)
+    compare("the same on one core", measure("taskset", "-c", 0, *scanning, repeats=1), unpacking)
 
 
 def fleet(probe):

@@ -91,4 +91,5 @@ def test_fleet_names_the_outlier_and_skips_a_broken_report(probe):
         (outlier,) = result.report["fleet"]["groups"][0]["outliers"]
         assert (result.status, result.report["fleet"]["reports"], result.problems) == (0, 11, {"fleet-outlier", "broken-report"})
         assert (outlier["node"], outlier["phase"], outlier["differences"]) == ("n7", "driver_init", ["persistence mode: off here, on on most nodes."])
+    assert "Report: all/7.json" in probe("fleet", "all").finding("fleet-outlier")["evidence"]
     assert probe("fleet", "all/0.json", "all/1.json").problems == set() and probe("fleet", "all/3.json").status == 2

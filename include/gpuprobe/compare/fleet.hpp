@@ -22,6 +22,7 @@ class FleetCensus {
   };
   struct Node {
     std::string name;
+    std::string source;
     /// Most nodes share a setup, so each is stored once.
     const Facts* setup;
   };

@@ -33,6 +33,7 @@ struct Outlier {
   Millis time{};
   Millis typical{};
   Strings differences;
+  std::string report;
 
   static void fields(auto& self, auto&& visit) {
     visit("node", self.node, "The node's label, or else its host name.", vocabulary);
@@ -41,6 +42,7 @@ struct Outlier {
     visit("time_ms", self.time, "Its figure.");
     visit("typical_ms", self.typical, "The group's median.");
     visit("differences", self.differences, "Where its setup differs from that of most of the group.");
+    visit("report", self.report, "Where its report was read.");
   }
 };
 
