@@ -24,7 +24,7 @@ class FleetCommand : public Command {
           // An earlier summary may lie in the same directory, and is no node.
           if (!node.fleet && !node.diff) {
             reporting_.redact_input(node);
-            census.add(node, base_name(source));
+            census.add(node, source);
           }
         });
     report.fleet = census.result();

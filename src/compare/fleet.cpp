@@ -20,7 +20,7 @@ std::string node_name(const Report& report, const std::string& source) {
   for (const auto& [key, value] : report.labels) {
     labels.push_back(fmt::format("{}={}", key, value));
   }
-  const std::string name = report.host ? report.host->name : source;
+  const std::string name = report.host ? report.host->name : base_name(source);
   return labels.empty() ? name : fmt::format("{} ({})", name, join(labels, ", "));
 }
 

@@ -10,7 +10,7 @@ namespace gpuprobe {
 /// Keeps the little of each report that is needed to compare many.
 class FleetCensus {
  public:
-  /// `source` names a node that has neither a label nor a host name.
+  /// `source` is where the report was read. It also names a node that has neither a label nor a host name.
   void add(const Report& report, const std::string& source);
   [[nodiscard]] Fleet result() const;
 
