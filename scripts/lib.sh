@@ -71,5 +71,6 @@ need_conda_environment() {
   [[ -d $prefix/conda-meta ]] && return
   tool=$(command -v micromamba || command -v mamba || command -v conda) ||
     die "this needs conda-forge's packages; install micromamba or conda"
-  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2
+  "$tool" create -q -y -p "$prefix" --override-channels -c conda-forge "$@" >&2 ||
+    { echo "$0: conda-forge did not supply these for ${CONDA_SUBDIR:-this platform}: $*" >&2 && return 1; }
 }

@@ -174,7 +174,8 @@ constexpr auto finding_table = std::to_array<FindingInfo>({
     {"host-startup", info, "Start-up is spent on the host",
      "At least 1 s, and most of start-up, went to host work, library loading and waiting. It is a warning "
      "from 10 s.",
-     "Profile the objects named with a CPU profiler; no CUDA setting will help."},
+     "Look into the objects named: their CPU time with a profiler, their waiting with strace. No CUDA "
+     "setting will help."},
     {"library-warmup", info, "A CUDA library is warming up",
      "A CUDA library used 1 s or more of CPU time during start-up without compiling PTX, as when it chooses "
      "algorithms.",

@@ -1,11 +1,11 @@
 #include "gpuprobe/trace/recording.hpp"
 
-#include <gnu/libc-version.h>
 #include <sys/stat.h>
 
 #include <csignal>
 
 #include "gpuprobe/trace/callers.hpp"
+#include "gpuprobe/trace/loader_limits.hpp"
 #include "gpuprobe/trace/signal_relay.hpp"
 #include "gpuprobe/util/terminal.hpp"
 
@@ -15,17 +15,6 @@ namespace {
 constexpr Millis poll_period(25);
 /// A program that never waits for its first kernel is given this long to do so.
 constexpr Millis wait_after_launch = Seconds(2);
-
-std::optional<std::string> loader_fault() {
-#if defined(__aarch64__)
-  // These loaders route every call through a trampoline that overwrites register x8 (glibc bug 26643).
-  if (Version::parse(::gnu_get_libc_version()) < Version{2, 35}) {
-    return "On AArch64, glibc before 2.35 corrupts calls under LD_AUDIT, so the command ran without the "
-           "tracer.";
-  }
-#endif
-  return std::nullopt;
-}
 
 std::string why_untraced(const std::string& program) {
   struct stat status {};
@@ -52,10 +41,9 @@ std::string describe_call(const TraceEvent& call) {
 Recording::Recording(const Strings& command, EnvironmentChanges environment, const Until& until,
                      bool sampling, TempDir& scratch) {
   try {
-    if (const auto fault = loader_fault()) {
-      throw Error("{}", *fault);
-    }
+    EnvironmentChanges settings = settings_for_auditing(command);
     environment.merge(log_.emplace(scratch, sampling).environment());
+    environment.merge(settings);
   } catch (const Error& error) {
     outline_.blind_spots.emplace_back(error.what());
   }

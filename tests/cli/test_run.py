@@ -135,10 +135,30 @@ def test_errors_that_explain_a_failure(probe):
 def test_exec_chains_dlclose_and_other_interposers(probe):
     auditor = build(probe, "audit.so", '#include <unistd.h>\nextern "C" unsigned la_version(unsigned v) { return write(1, "audited ", 8) ? v : v; }', "-shared", "-fPIC")
     variables = {"LD_AUDIT": auditor, "LD_PRELOAD": KIT / "libmachine.so"}
+    variables["GLIBC_TUNABLES"] = "glibc.rtld.optional_static_tls=1000000"  # a ThreadSanitizer build needs it under any auditor
     result = probe("run", "--", "sh", "-c", f"exec env sh -c '{BARE}; true'", env=variables)
     assert len(result.start["contexts"]) == 1 and result.out.count("audited") >= 4
     reopen = "import _ctypes\nfor _ in range(600):\n  lib = ctypes.CDLL('libnvrtc.so'); lib.nvrtcCompileProgram(0, 0, 0); _ctypes.dlclose(lib._handle)"
     assert probe("run", *python(reopen)).start["compilations"][0]["count"] == 600
+
+
+def tls_library(probe, size):
+    """Like jemalloc, or a sanitizer's runtime."""
+    return build(probe, f"libtls{size}.so", f"__thread char room[{size}]; char* use() {{ return room; }}", "-shared", "-fPIC", "-ftls-model=initial-exec")
+
+
+def test_libraries_with_static_thread_storage_still_load(probe):
+    small, large = tls_library(probe, 3000), tls_library(probe, 200_000)
+    app = build(probe, "app", "char* use(); int main() { return *use(); }", large)
+    for command, preload in (([app], None), (["env", "./app"], None), (["true"], large), (["sh", "-c", f"LD_PRELOAD={small} /bin/true"], None)):
+        result = probe("run", "--", *command, env={"LD_PRELOAD": preload})
+        assert (result.status, result.start["blind_spots"]) == (0, []), result.err
+
+
+def test_a_thread_with_the_smallest_stack_still_runs(probe):
+    source = ("#include <limits.h>\n#include <pthread.h>\n#include <time.h>\nvoid* spin(void*) { while (clock() < 200000) {} return 0; } int main() { pthread_attr_t a; pthread_t t;"
+              "pthread_attr_init(&a); pthread_attr_setstacksize(&a, PTHREAD_STACK_MIN); return pthread_create(&t, &a, spin, 0) || pthread_join(t, 0); }")
+    assert probe("run", "--", build(probe, "app", source, "-pthread")).status == 0
 
 
 def test_the_command_keeps_its_streams_arguments_and_status(probe):
