@@ -55,10 +55,10 @@ def fleet(probe):
         (probe.folder / str(count)).mkdir()
         for node in range(count):
             shutil.copy(REPORTS / "init.json", probe.folder / f"{count}/{node}.json")
-    many = measure(PROGRAM, "fleet", probe.folder / "10000", repeats=1)
-    parsing = measure(KIT / "parse_only", probe.folder / "10000", repeats=1)
+    many = measure(PROGRAM, "fleet", probe.folder / "10000")
+    parsing = measure(KIT / "parse_only", probe.folder / "10000")
     compare("10,000 reports against parsing them", many, parsing)
-    compare("the same on one core", measure("taskset", "-c", 0, PROGRAM, "fleet", probe.folder / "10000", repeats=1), parsing)
+    compare("the same on one core", measure("taskset", "-c", 0, PROGRAM, "fleet", probe.folder / "10000"), parsing)
     compare("10,000 against 1,000", many, measure(PROGRAM, "fleet", probe.folder / "1000"))
 
 
