@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "gpuprobe/util/file.hpp"
 #include "gpuprobe/util/sha256.hpp"
 
 namespace gpuprobe {

@@ -1,5 +1,7 @@
 #include "gpuprobe/trace/compilation_tally.hpp"
 
+#include <algorithm>
+
 #include "gpuprobe/trace/timeline.hpp"
 
 namespace gpuprobe {

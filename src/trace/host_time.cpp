@@ -1,5 +1,7 @@
 #include "gpuprobe/trace/host_time.hpp"
 
+#include <algorithm>
+
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/trace/callers.hpp"
 
