@@ -10,10 +10,7 @@ namespace {
 
 constexpr std::size_t longest_elf_string = 64 * KiB;
 
-std::string up_to_nul(std::string text) {
-  text.resize(std::min(text.find('\0'), text.size()));
-  return text;
-}
+std::string up_to_nul(std::string_view text) { return std::string(string_at(text, 0)); }
 
 }  // namespace
 

@@ -97,8 +97,7 @@ void waive_findings(Report& report, const Report* baseline) {
 
 int gate_status(const Report& report) {
   if (report.run) {
-    if (const Start* failed =
-            first_where(report.run->starts, [](const Start& start) { return start.exit_status != 0; })) {
+    if (const Start* failed = failed_start(*report.run)) {
       return failed->exit_status;
     }
   }

@@ -44,11 +44,9 @@ Findings stray_context_findings(const Start& start) {
 }
 
 bool is_cuda_library(const std::string& path) {
-  const std::string name = base_name(path);
   constexpr std::array families{"libcublas",   "libcudnn",    "libcufft", "libcusolver",
                                 "libcusparse", "libcutensor", "libnccl",  "libnvinfer"};
-  return std::any_of(families.begin(), families.end(),
-                     [&](const char* family) { return name.starts_with(family); });
+  return starts_with_any(base_name(path), families);
 }
 
 void add_host_findings(const Start& start, Findings& findings) {
@@ -127,8 +125,7 @@ Findings run_findings(const Report& report) {
         make_finding("slow-pinning", "command", "pinning host memory took " + format_duration(pinning),
                      {fmt::format("The timed calls pinned {}.", format_bytes(start.pinned_bytes))}));
   }
-  const Start* failed =
-      first_where(report.run->starts, [](const Start& one) { return one.exit_status != 0; });
+  const Start* failed = failed_start(*report.run);
   add_ending_findings(report, failed != nullptr ? *failed : start, findings);
   if (!start.blind_spots.empty()) {
     findings.push_back(

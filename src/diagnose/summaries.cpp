@@ -51,8 +51,7 @@ std::string arch_summary(const Report& report, Arch arch) {
 
 std::string gpu_summary(const Report& report, const Gpu& gpu) {
   const auto start = first_run(gpu, phase::cold_start);
-  const Failure* failure =
-      first_where(report.failures, [&](const Failure& one) { return one.gpu == gpu.index; });
+  const Failure* failure = failure_of(report, gpu.index);
   const std::string trouble =
       failure != nullptr ? fmt::format(" Measuring failed in {}.", phase_label(failure->phase)) : "";
   if (!start) {

@@ -67,9 +67,7 @@ void measure_nodes(Bench& bench, const Seat& seat, const Sizes& sizes, const std
 void measure_peers(Bench& bench, const Seat& seat, const Sizes& sizes, Transfers& transfers) {
   Request request{.task = Task::peer_copy, .sizes = sizes};
   for (const Seat& other : bench.seats()) {
-    const bool failed = first_where(bench.report().failures, [&](const Failure& failure) {
-                          return failure.gpu == other.index;
-                        }) != nullptr;
+    const bool failed = failure_of(bench.report(), other.index) != nullptr;
     if (other.index != seat.index && !failed && !bench.gpu(other).mig) {
       request.peers.push_back(other.ordinal);
     }

@@ -131,6 +131,9 @@ void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const 
       bench.record(seat, failure);
     }
   }
+  const double growth =
+      static_cast<double>(total_size(entries)) / static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
+  const auto already_cached = user_cache_has(report, entries);
   for (std::size_t file = 0; file < report.files.size(); ++file) {
     Target* target = first_where(report.files[file].targets,
                                  [&](const Target& one) { return one.arch == bench.gpu(seat).arch; });
@@ -138,12 +141,10 @@ void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const 
       continue;
     }
     JitCost cost = cost_of_file(plan, file, *target, all);
-    const double growth =
-        static_cast<double>(total_size(entries)) / static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
     cost.cache_bytes = all.bytes != 0 && !entries.empty()
                            ? static_cast<std::uint64_t>(growth * static_cast<double>(target->jit_ptx_bytes))
                            : target->jit->cache_bytes;
-    cost.already_cached = user_cache_has(report, entries);
+    cost.already_cached = already_cached;
     target->jit = cost;
   }
 }

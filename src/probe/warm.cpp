@@ -23,14 +23,17 @@ struct ModelWork {
   std::vector<WarmModule> modules;
 };
 
+Strings settings_for(const fs::path& cache) {
+  return {"export CUDA_CACHE_PATH=" + shell_quote(fs::absolute(cache).lexically_normal().string())};
+}
+
 class Warmer {
  public:
   Warmer(Bench& bench, const WarmOptions& options, Warm& warm)
       : bench_(bench), options_(options), warm_(warm) {
     if (options.cache) {
       environment_["CUDA_CACHE_PATH"] = fs::absolute(*options.cache).lexically_normal().string();
-      warm.settings.push_back("export CUDA_CACHE_PATH=" +
-                              shell_quote(environment_["CUDA_CACHE_PATH"].value_or("")));
+      warm.settings = settings_for(*options.cache);
     }
     cache_ = describe_cache(changed(current_environment(), environment_));
     bench.report().cache = cache_;
@@ -61,7 +64,7 @@ class Warmer {
 
   /// A full cache drops its oldest entries, which would undo an earlier warm-up.
   [[nodiscard]] bool fits() const {
-    return cache_.used_bytes.value_or(0) + estimate_cache_bytes(missing_bytes()) <= cache_.max_bytes;
+    return cache_.used_bytes.value_or(0) + warm_.needed_bytes <= cache_.max_bytes;
   }
 
   [[nodiscard]] bool has_relocatable_code() const {
@@ -169,8 +172,7 @@ class Warmer {
     if (options_.shared && cache_.path && path_exists(directory() / "index")) {
       warm_.shared = true;
       warm_.sharing_obstacle = share_cache(directory(), has_relocatable_code());
-      warm_.settings = {"export CUDA_CACHE_PATH=" +
-                        shell_quote(fs::absolute(directory()).lexically_normal().string())};
+      warm_.settings = settings_for(directory());
     }
   }
 

@@ -15,6 +15,10 @@ std::string arch_numbers(const std::vector<Arch>& archs) {
   return replace_all(join(spelled(archs), " "), "sm_", "");
 }
 
+std::string file_label(const Report& report, const File& file) {
+  return report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path;
+}
+
 std::string newest_toolkit(const File& file) {
   return file.toolkits.empty() ? "?" : file.toolkits.back().str();
 }
@@ -28,10 +32,7 @@ Table verdict_matrix(const Report& report) {
   }
   for (const File& file : report.files) {
     Strings& cells =
-        table.rows
-            .emplace_back(Table::Row{{report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path,
-                                      newest_toolkit(file)}})
-            .cells;
+        table.rows.emplace_back(Table::Row{{file_label(report, file), newest_toolkit(file)}}).cells;
     for (const Target& column : first) {
       const Target* target = find_target(file, column.arch);
       cells.push_back(target != nullptr ? verdict_cell(*target) : "");
@@ -43,9 +44,8 @@ Table verdict_matrix(const Report& report) {
 Table contents_table(const Report& report) {
   Table table{"prll", {"file", "CUDA", "native code", "PTX"}};
   for (const File& file : report.files) {
-    table.rows.push_back(
-        {{report.inputs.size() == 1 ? lasting_name(report, file.path) : file.path, newest_toolkit(file),
-          arch_numbers(file.cubin_archs), arch_numbers(file.ptx_archs)}});
+    table.rows.push_back({{file_label(report, file), newest_toolkit(file), arch_numbers(file.cubin_archs),
+                           arch_numbers(file.ptx_archs)}});
   }
   return table;
 }

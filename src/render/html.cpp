@@ -38,19 +38,18 @@ svg{display:block;width:100%;overflow:visible;font-size:12px;fill:var(--soft)}.p
 @media print{.scroll{overflow:visible}}
 )";
 
-std::string html_text(std::string_view text) { return escape_markup(printable(text)); }
-
 std::string table_cell(char column, const std::string& text) {
   std::string kind(1, column);
   for (const char* verdict : names_of(Verdict{})) {
     kind += column == 'v' && text.starts_with(verdict) ? fmt::format(" {}", verdict) : "";
   }
-  return fmt::format(R"(<td class="{}{}">{}</td>)", kind, text.size() > 40 ? " long" : "", html_text(text));
+  return fmt::format(R"(<td class="{}{}">{}</td>)", kind, text.size() > 40 ? " long" : "",
+                     escape_markup(text));
 }
 
 struct HtmlWriter {
   std::string operator()(const Paragraph& paragraph) const {
-    return fmt::format("<p>{}</p>\n", html_text(paragraph.text));
+    return fmt::format("<p>{}</p>\n", escape_markup(paragraph.text));
   }
   std::string operator()(const Chart& chart) const { return chart_svg(chart); }
   std::string operator()(const Timeline& timeline) const { return timeline_svg(timeline); }
@@ -58,7 +57,7 @@ struct HtmlWriter {
   std::string operator()(const Commands& commands) const {
     Strings lines;
     for (const auto& line : commands.lines) {
-      lines.push_back(html_text(line));
+      lines.push_back(escape_markup(line));
     }
     return lines.empty() ? "" : fmt::format("<pre>{}</pre>\n", join(lines, "\n"));
   }
@@ -68,7 +67,7 @@ struct HtmlWriter {
     std::string html =
         fmt::format(R"(<div class="scroll"><table{}><tr>)", table.rows.front().bar ? R"( class="bars")" : "");
     for (std::size_t at = 0; at < columns; ++at) {
-      html += fmt::format(R"(<th class="{}">{}</th>)", table.columns[at], html_text(table.header.at(at)));
+      html += fmt::format(R"(<th class="{}">{}</th>)", table.columns[at], escape_markup(table.header.at(at)));
     }
     for (const Table::Row& row : table.rows) {
       html += "</tr>\n<tr>";
@@ -76,7 +75,8 @@ struct HtmlWriter {
         html += table_cell(table.columns[at], row.cells[at]);
       }
       if (!row.note.empty()) {
-        html += fmt::format(R"(<td colspan="{}">{}</td>)", columns - row.cells.size(), html_text(row.note));
+        html +=
+            fmt::format(R"(<td colspan="{}">{}</td>)", columns - row.cells.size(), escape_markup(row.note));
       }
       if (row.bar) {
         const double offset = std::clamp(row.bar->offset, 0.0, 1.0);
@@ -90,15 +90,16 @@ struct HtmlWriter {
   std::string operator()(const FindingList& list) const {
     std::string html;
     for (const Finding& finding : list.findings) {
-      html += fmt::format(R"(<article class="{0}"><h3><span>{0}[{1}]</span> {2}</h3><ul>)",
-                          name_of(finding.severity), html_text(finding.code), html_text(finding.summary));
-      html += finding.arch ? fmt::format("<li>File: {}</li>", html_text(finding.subject)) : "";
+      html +=
+          fmt::format(R"(<article class="{0}"><h3><span>{0}[{1}]</span> {2}</h3><ul>)",
+                      name_of(finding.severity), escape_markup(finding.code), escape_markup(finding.summary));
+      html += finding.arch ? fmt::format("<li>File: {}</li>", escape_markup(finding.subject)) : "";
       for (const auto& evidence : finding.evidence) {
-        html += fmt::format("<li>{}</li>", html_text(evidence));
+        html += fmt::format("<li>{}</li>", escape_markup(evidence));
       }
       html += "</ul><p><b>Fix:</b> ";
       bool code = false;
-      for (const char letter : html_text(finding.remedy)) {
+      for (const char letter : escape_markup(finding.remedy)) {
         code = code != (letter == '`');
         html += letter != '`' ? std::string(1, letter) : (code ? "<code>" : "</code>");
       }
@@ -117,12 +118,12 @@ std::string to_html(const Document& document) {
 <link rel="icon" href="data:,"><title>{0}</title><style>{1}</style></head>
 <body><main><h1>{0}</h1><p class="verdict">{2}</p>
 )",
-                                 html_text(document.title), page_style, html_text(document.verdict));
+                                 escape_markup(document.title), page_style, escape_markup(document.verdict));
   for (const Section& section : document.sections) {
     // Open, so that it prints.
     const bool folds = section.weight == Section::Weight::appendix;
-    html += folds ? fmt::format("<details open><summary>{}</summary>\n", html_text(section.title))
-                  : fmt::format("<section><h2>{}</h2>\n", html_text(section.title));
+    html += folds ? fmt::format("<details open><summary>{}</summary>\n", escape_markup(section.title))
+                  : fmt::format("<section><h2>{}</h2>\n", escape_markup(section.title));
     for (const Block& block : section.blocks) {
       html += std::visit(HtmlWriter(), block);
     }

@@ -9,16 +9,14 @@
 namespace gpuprobe {
 namespace {
 
-std::string xml_text(std::string_view text) { return escape_markup(printable(text)); }
-
 std::string finding_details(const Finding& finding) {
-  std::string details = xml_text(finding.summary) + "\n";
+  std::string details = escape_markup(finding.summary) + "\n";
   for (const auto& line : finding.evidence) {
-    details += xml_text(line) + "\n";
+    details += escape_markup(line) + "\n";
   }
-  details += "Fix: " + xml_text(finding.remedy);
+  details += "Fix: " + escape_markup(finding.remedy);
   for (const auto& line : finding.commands) {
-    details += "\n" + xml_text(line);
+    details += "\n" + escape_markup(line);
   }
   return details;
 }
@@ -33,10 +31,10 @@ std::string to_junit(const Report& report) {
     ++counts["tests"];
     ++counts[outcome];
     const std::string attributes =
-        outcome == "system-out" ? "" : fmt::format(R"( message="{}")", xml_text(message));
+        outcome == "system-out" ? "" : fmt::format(R"( message="{}")", escape_markup(message));
     cases += fmt::format(
         "    <testcase classname=\"gpuprobe.{0}\" name=\"{1}\">\n      <{2}{3}>{4}</{2}>\n    </testcase>\n",
-        xml_text(group), xml_text(name), outcome, attributes, details);
+        escape_markup(group), escape_markup(name), outcome, attributes, details);
   };
   std::set<std::pair<std::string_view, std::optional<Arch>>> mentioned;
   for (const Finding& finding : report.findings) {
@@ -57,12 +55,12 @@ std::string to_junit(const Report& report) {
   // A run that ended badly must not look green, whatever the gate let through.
   add_case("result", report.command,
            report.gate.exit_status != 0 && counts["failure"] == 0 ? "error" : "system-out", report.summary,
-           xml_text(report.summary));
+           escape_markup(report.summary));
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "  <testsuite name=\"gpuprobe {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" "
       "time=\"{:.3f}\">\n{}  </testsuite>\n</testsuites>\n",
-      xml_text(report.command), counts["tests"], counts["failure"], counts["error"], counts["skipped"],
+      escape_markup(report.command), counts["tests"], counts["failure"], counts["error"], counts["skipped"],
       Seconds(report.duration).count(), cases);
 }
 

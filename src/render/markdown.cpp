@@ -121,7 +121,7 @@ std::string to_markdown(const Document& document) {
         continue;
       }
       text += folded ? fmt::format("<details><summary>{}</summary>\n\n",
-                                   replace_all(escape_markup(printable(section.title)), "@", "@<!-- -->"))
+                                   replace_all(escape_markup(section.title), "@", "@<!-- -->"))
                      : fmt::format("#### {}\n\n", escape_markdown(section.title));
       for (const Block& block : section.blocks) {
         text += std::visit(MarkdownWriter(), block);

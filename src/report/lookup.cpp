@@ -134,6 +134,10 @@ const Gpu* find_gpu(const Report& report, int index) {
   return first_where(report.gpus, [&](const Gpu& gpu) { return gpu.index == index; });
 }
 
+const Failure* failure_of(const Report& report, int gpu) {
+  return first_where(report.failures, [&](const Failure& failure) { return failure.gpu == gpu; });
+}
+
 bool is_selected_by(const Gpu& gpu, std::string_view selector) {
   constexpr std::size_t prefix_length = 4;
   if (selector.size() < prefix_length) {
@@ -162,6 +166,10 @@ const Curve* find_curve(const std::vector<Curve>& curves, Method method, Directi
   return first_where(curves, [&](const Curve& curve) {
     return curve.method == method && curve.direction == direction && !curve.points.empty();
   });
+}
+
+const Start* failed_start(const Run& run) {
+  return first_where(run.starts, [](const Start& start) { return start.exit_status != 0; });
 }
 
 Share share_of(const Start& start, std::string_view phase) {

@@ -30,9 +30,7 @@ bool has_token_prefix(std::string_view word) {
                                 "hf_",  "sk-",  "sk_live_", "xoxb-",  "xoxp-",       "AKIA",
                                 "ASIA", "AIza", "eyJ",      "nvapi-", "pypi-",       "dckr_pat_"};
   const bool mixed = word.find_first_of("0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ") != std::string_view::npos;
-  return word.size() >= 16 && mixed && std::any_of(prefixes.begin(), prefixes.end(), [&](const char* prefix) {
-           return word.starts_with(prefix);
-         });
+  return word.size() >= 16 && mixed && starts_with_any(word, prefixes);
 }
 
 bool looks_random(std::string_view word) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <span>
 
 #include "gpuprobe/host/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
@@ -63,7 +64,8 @@ void add_gpu_facts(const Report& report, Facts& facts) {
       values["other processes on the GPU"].insert(board->process_count > 0 ? "some" : "none");
     }
   }
-  for (const Transfers& transfers : report.copy ? report.copy->gpus : std::vector<Transfers>()) {
+  for (const Transfers& transfers :
+       report.copy ? std::span(report.copy->gpus) : std::span<const Transfers>()) {
     if (transfers.link) {
       values["PCIe link"].insert(
           fmt::format("generation {} x{}", transfers.link->generation, transfers.link->width));

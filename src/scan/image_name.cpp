@@ -15,8 +15,7 @@ bool has_transport(std::string_view name) {
   constexpr std::array transports{
       "docker://", "docker-daemon:", "containers-storage:", "oci:", "oci-archive:", "docker-archive:",
       "dir:"};
-  return std::any_of(transports.begin(), transports.end(),
-                     [&](const char* transport) { return name.starts_with(transport); });
+  return starts_with_any(name, transports);
 }
 
 std::vector<Strings> export_commands(const std::string& name, const ExamineOptions& options) {

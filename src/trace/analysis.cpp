@@ -146,7 +146,7 @@ class Analysis {
   }
 
   void take_call(const TraceEvent& call, const Program& program, const TraceEvent* outer) {
-    Span span = span_of(call, program, phase_of(call), replace_all(call.hook->name, "*", ""));
+    Span span = span_of(call, program, phase_of(call), call.function());
     start_.cuda_seen = start_.cuda_seen || !call.is(Role::compile);
     if (call.note == Note::context) {
       add_context(call, program, span);
@@ -220,7 +220,7 @@ class Analysis {
     }
     auto paying = outermost_cuda_call(frames, programs_);
     if (!paying && outer != nullptr) {
-      paying = replace_all(outer->hook->name, "*", "");
+      paying = outer->function();
     }
     span.phase = phase::ptx_jit;
     span.name = source.file ? base_name(*source.file) : "PTX";

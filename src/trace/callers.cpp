@@ -6,11 +6,6 @@
 namespace gpuprobe {
 namespace {
 
-bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
-  return std::any_of(prefixes.begin(), prefixes.end(),
-                     [&](std::string_view prefix) { return text.starts_with(prefix); });
-}
-
 bool is_loader(const ObjectFile& object) { return starts_with_any(object.name(), {"ld-linux", "ld-2."}); }
 
 bool is_system_object(const ObjectFile& object) {
@@ -22,7 +17,7 @@ bool is_system_object(const ObjectFile& object) {
 /// "cudaMalloc" and "nppsSet_32f", but not "current_time".
 bool is_cuda_api(std::string_view function) {
   const std::size_t capital = function.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-  const Strings families =
+  static const Strings families =
       split("cu cuda cublas cudnn cufft curand cusolver cusparse cutensor nccl npp nppi npps nvjpeg", " ");
   return std::find(families.begin(), families.end(), function.substr(0, capital)) != families.end();
 }

@@ -15,7 +15,7 @@ bool glibc_before(Version version) { return Version::parse(::gnu_get_libc_versio
 
 /// Bytes of thread-local storage that a program's libraries need at a fixed place.
 std::uint64_t static_tls_of(const fs::path& program) {
-  const Strings preloaded = split(replace_all(get_variable("LD_PRELOAD").value_or(""), " ", ":"), ":");
+  const Strings preloaded = split(get_variable("LD_PRELOAD").value_or(""), " :");
   std::uint64_t bytes = 0;
   for (const auto& path : find_dependencies(program, preloaded).paths) {
     const auto elf = ElfFile::open(path);

@@ -33,7 +33,7 @@ std::string why_untraced(const std::string& program) {
 }
 
 std::string describe_call(const TraceEvent& call) {
-  return call.is(tracer::Role::jit) ? "PTX JIT" : replace_all(call.hook->name, "*", "");
+  return call.is(tracer::Role::jit) ? "PTX JIT" : call.function();
 }
 
 }  // namespace

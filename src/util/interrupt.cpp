@@ -38,8 +38,6 @@ DeferInterrupts::~DeferInterrupts() {
   }
 }
 
-int pending_interrupt() { return noted_signal; }
-
 void throw_if_interrupted() {
   if (noted_signal != 0) {
     throw Interrupted(noted_signal);

@@ -18,6 +18,8 @@ auto* first_where(Items& items, Test test) {
 }
 
 const Gpu* find_gpu(const Report& report, int index);
+/// The first failure on that GPU, or null.
+const Failure* failure_of(const Report& report, int gpu);
 /// Whether `selector` is the GPU's index, or the start of its UUID.
 bool is_selected_by(const Gpu& gpu, std::string_view selector);
 
@@ -67,6 +69,8 @@ std::string format_uuid(std::string_view bytes, bool mig);
 std::string format_pci_address(int domain, int bus, int device);
 
 const Curve* find_curve(const std::vector<Curve>& curves, Method method, Direction direction);
+/// The first start whose status is not 0, or null.
+const Start* failed_start(const Run& run);
 /// A phase's part of one start; zero if it has none.
 Share share_of(const Start& start, std::string_view phase);
 /// The summed compile and load times of the modules that have them.

@@ -8,6 +8,7 @@
 #include "gpuprobe/tracer/log_format.hpp"
 #include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/temp_dir.hpp"
+#include "gpuprobe/util/text.hpp"
 
 namespace gpuprobe {
 
@@ -30,6 +31,8 @@ struct TraceEvent {
   std::string_view stack;
 
   [[nodiscard]] bool is(tracer::Role role) const { return hook != nullptr && hook->role == role; }
+  /// Of a call or a context: the hooked function, without its wildcard.
+  [[nodiscard]] std::string function() const { return replace_all(hook->name, "*", ""); }
 };
 
 /// The tracer library and an empty log, where a command's processes can reach them.

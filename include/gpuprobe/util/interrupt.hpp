@@ -20,8 +20,6 @@ class DeferInterrupts {
   DeferInterrupts& operator=(const DeferInterrupts&) = delete;
 };
 
-/// The signal that was noted, or 0.
-int pending_interrupt();
 void throw_if_interrupted();
 
 }  // namespace gpuprobe

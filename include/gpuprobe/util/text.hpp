@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 #include <optional>
@@ -15,6 +16,11 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+template <class Prefixes = std::initializer_list<std::string_view>>
+bool starts_with_any(std::string_view text, const Prefixes& prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 /// Splits at any of `separators` and drops empty pieces.
 Strings split(std::string_view text, std::string_view separators);
