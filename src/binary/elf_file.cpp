@@ -95,8 +95,6 @@ DynamicInfo ElfFile::dynamic() const {
       info.soname = text();
     } else if (entry.d_tag == DT_RPATH || entry.d_tag == DT_RUNPATH) {
       (entry.d_tag == DT_RPATH ? info.rpath : info.runpath) = text();
-    } else if (entry.d_tag == DT_FLAGS) {
-      info.static_tls = (entry.d_un.d_val & DF_STATIC_TLS) != 0;
     } else if (entry.d_tag == DT_FLAGS_1) {
       info.no_default_paths = (entry.d_un.d_val & DF_1_NODEFLIB) != 0;
     }

@@ -39,11 +39,8 @@ struct LoadedObject {
 
 class Loader {
  public:
-  Loader(const fs::path& program, const ElfFile& elf, const Strings& preloaded)
-      : program_(program), machine_(elf.machine()) {
-    DynamicInfo info = elf.dynamic();
-    info.needed.insert(info.needed.begin(), preloaded.begin(), preloaded.end());
-    admit({program, std::move(info)});
+  Loader(const fs::path& program, const ElfFile& elf) : program_(program), machine_(elf.machine()) {
+    admit({program, elf.dynamic()});
   }
 
   Dependencies load_all() {
@@ -140,11 +137,10 @@ class Loader {
 
 }  // namespace
 
-Dependencies find_dependencies(const std::string& path, const Strings& preloaded) {
+Dependencies find_dependencies(const std::string& path) {
   const auto elf = ElfFile::open(path);
   // A program's $ORIGIN is where it really lies; a library's is where it was found.
-  return elf ? Loader(elf->interpreter() ? fs::canonical(path) : fs::absolute(path), *elf, preloaded)
-                   .load_all()
+  return elf ? Loader(elf->interpreter() ? fs::canonical(path) : fs::absolute(path), *elf).load_all()
              : Dependencies();
 }
 

@@ -41,7 +41,7 @@ std::string describe_call(const TraceEvent& call) {
 Recording::Recording(const Strings& command, EnvironmentChanges environment, const Until& until,
                      bool sampling, TempDir& scratch) {
   try {
-    EnvironmentChanges settings = settings_for_auditing(command);
+    EnvironmentChanges settings = settings_for_auditing();
     environment.merge(log_.emplace(scratch, sampling).environment());
     environment.merge(settings);
   } catch (const Error& error) {
@@ -77,6 +77,9 @@ void Recording::read_new_events() {
       unwritten_.push_back(index);
     } else if (event.note == tracer::Note::process) {
       poll_->watch(event.pid);
+    } else if (const Program* program = programs_->current(event.pid);
+               event.note == tracer::Note::withdrawal && program != nullptr) {
+      withdrawn_from_.insert(program->path);
     } else if (event.note == tracer::Note::sample) {
       last_sample_ = index;
     } else if (event.hook != nullptr) {
@@ -178,6 +181,12 @@ void Recording::note_blind_spots(const std::string& program) {
     outline_.blind_spots.push_back(fmt::format("{} was not traced: {}.{}", path,
                                                log_ ? why_untraced(path) : "there was no tracer",
                                                uses_cuda ? " It did load libcuda." : ""));
+  }
+  for (const std::string& path : withdrawn_from_) {
+    outline_.blind_spots.push_back(fmt::format(
+        "{} and its children were not traced: its libraries need more static thread-local storage "
+        "than glibc before 2.32 has under LD_AUDIT.",
+        path));
   }
   if (log_ && log_->overflowed()) {
     outline_.blind_spots.emplace_back("The tracer ran out of room, so later calls are missing.");

@@ -2,6 +2,7 @@
 #include <link.h>
 
 #include "gpuprobe/tracer/contexts.hpp"
+#include "gpuprobe/tracer/restart.hpp"
 #include "gpuprobe/tracer/sampler.hpp"
 #include "gpuprobe/tracer/wrappers.hpp"
 
@@ -18,7 +19,10 @@ enum Cookie : std::uintptr_t { other_object, program, driver, libc };
 bool tracing = false;
 /// The loader holds its lock around what changes these.
 Record* loading = nullptr;
-bool started = false;
+/// How far the loader has come. No constructor runs while it maps the program and its libraries.
+enum class Stage { auditors, mapping, constructing, running } stage = Stage::auditors;
+Invocation first_invocation;
+TlsDemand tls_demand;
 
 Cookie cookie_for(const char* path) {
   const char* name = path;
@@ -59,7 +63,8 @@ bool is_wanted(Role role, std::uintptr_t caller, std::uintptr_t definer) {
 }
 
 /// glibc passes the environment to constructors, which spares the tracer a libc of its own.
-__attribute__((constructor)) void start_tracing(int /*count*/, char** /*arguments*/, char** environment) {
+__attribute__((constructor)) void start_tracing(int /*count*/, char** arguments, char** environment) {
+  first_invocation = {arguments, environment};
   for (; environment != nullptr && *environment != nullptr && !tracing; ++environment) {
     const char* value = after_prefix(*environment, log_variable);
     tracing = value != nullptr && *value == '=' && open_log(value + 1);
@@ -88,6 +93,13 @@ unsigned la_version(unsigned version) { return version; }
 
 unsigned la_objopen(link_map* object, Lmid_t /*space*/, std::uintptr_t* cookie) {
   *cookie = cookie_for(object->l_name);
+  if (stage == Stage::auditors && *cookie == program) {
+    stage = Stage::mapping;
+  }
+  if (stage == Stage::mapping) {
+    tls_demand.add(*object);
+    restart_if_short(tls_demand, first_invocation, tracing);
+  }
   if (!tracing) {
     return 0;
   }
@@ -118,13 +130,15 @@ unsigned la_objclose(std::uintptr_t* cookie) {
 }
 
 void la_activity(std::uintptr_t* /*cookie*/, unsigned activity) {
-  if (tracing && started) {
+  if (stage == Stage::mapping && activity == LA_ACT_CONSISTENT) {
+    stage = Stage::constructing;
+  } else if (tracing && stage == Stage::running) {
     activity == LA_ACT_ADD ? begin_loading() : end_loading();
   }
 }
 
 void la_preinit(std::uintptr_t* /*cookie*/) {
-  started = true;
+  stage = Stage::running;
   end_loading();
 }
 

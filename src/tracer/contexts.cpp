@@ -2,6 +2,8 @@
 
 #include <cuda.h>
 
+#include "gpuprobe/tracer/mapped_object.hpp"
+
 namespace gpuprobe::tracer {
 namespace {
 
@@ -22,54 +24,6 @@ struct IdleContext {
 std::array<IdleContext, 64> idle_contexts;
 /// While it is 0, as in most programs, work costs no call into the driver.
 std::atomic<int> idle_count = 0;
-
-/// The exported symbols of a library that is mapped and not yet relocated.
-class Exports {
- public:
-  explicit Exports(const link_map& library) : base_(library.l_addr) {
-    for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
-      // The loader has added the base to these, unless the table is read-only.
-      const Word address = entry->d_un.d_ptr < base_ ? entry->d_un.d_ptr + base_ : entry->d_un.d_ptr;
-      if (entry->d_tag == DT_SYMTAB) {
-        symbols_ = from_word<const ElfW(Sym)>(address);
-      } else if (entry->d_tag == DT_STRTAB) {
-        names_ = from_word<const char>(address);
-      } else if (entry->d_tag == DT_HASH) {
-        count_ = from_word<const std::uint32_t>(address)[1];
-      } else if (entry->d_tag == DT_GNU_HASH) {
-        count_ = count_by_gnu_hash(from_word<const std::uint32_t>(address));
-      }
-    }
-  }
-
-  template <class Function>
-  void find(Function*& function, const char* name) const {
-    for (std::uint32_t at = 0; at < count_ && symbols_ != nullptr && names_ != nullptr; ++at) {
-      if (symbols_[at].st_shndx != SHN_UNDEF && equals(names_ + symbols_[at].st_name, name)) {
-        function = from_word<Function>(base_ + symbols_[at].st_value);
-      }
-    }
-  }
-
- private:
-  /// The table has no count; it ends with the chain of its highest bucket.
-  static std::uint32_t count_by_gnu_hash(const std::uint32_t* table) {
-    const std::uint32_t* buckets = table + 4 + std::size_t{2} * table[2];
-    std::uint32_t last = 0;
-    for (std::uint32_t at = 0; at < table[0]; ++at) {
-      last = buckets[at] > last ? buckets[at] : last;
-    }
-    while (last >= table[1] && (buckets[table[0] + last - table[1]] & 1U) == 0) {
-      ++last;
-    }
-    return last + 1;
-  }
-
-  Word base_;
-  const ElfW(Sym) * symbols_ = nullptr;
-  const char* names_ = nullptr;
-  std::uint32_t count_ = 0;
-};
 
 template <class Function, class... Args>
 void ask(Function* function, Args... arguments) {
@@ -98,7 +52,7 @@ void remember_idle(Word context, Record& record) {
 }  // namespace
 
 void attach_driver(const link_map& driver) {
-  const Exports exports(driver);
+  const MappedObject exports(driver);
   driver_functions = {};
   exports.find(driver_functions.current_context, "cuCtxGetCurrent");
   exports.find(driver_functions.current_device, "cuCtxGetDevice");

@@ -142,17 +142,29 @@ def test_exec_chains_dlclose_and_other_interposers(probe):
     assert probe("run", *python(reopen)).start["compilations"][0]["count"] == 600
 
 
-def tls_library(probe, size):
+def tls_library(probe, size, *flags):
     """Like jemalloc, or a sanitizer's runtime."""
-    return build(probe, f"libtls{size}.so", f"__thread char room[{size}]; char* use() {{ return room; }}", "-shared", "-fPIC", "-ftls-model=initial-exec")
+    return build(probe, f"libtls{size}.so", f"__thread char room[{size}]; char* use() {{ return room; }}", "-shared", "-fPIC", "-ftls-model=initial-exec", *flags)
 
 
 def test_libraries_with_static_thread_storage_still_load(probe):
-    small, large = tls_library(probe, 3000), tls_library(probe, 200_000)
-    app = build(probe, "app", "char* use(); int main() { return *use(); }", large)
-    for command, preload in (([app], None), (["env", "./app"], None), (["true"], large), (["sh", "-c", f"LD_PRELOAD={small} /bin/true"], None)):
-        result = probe("run", "--", *command, env={"LD_PRELOAD": preload})
-        assert (result.status, result.start["blind_spots"]) == (0, []), result.err
+    small, large, larger = (tls_library(probe, size) for size in (3000, 200_000, 900_000))
+    build(probe, "app", "char* use(); int main() { return *use(); }", large)
+    plain = build(probe, "libplain.so", "__thread char room[50000];", "-shared", "-fPIC")
+    build(probe, "reader", "extern __thread char room[]; int main() { return room[0]; }", plain)
+    os.chmod(probe.folder / probe.write("script", '#!/bin/sh -e\ntest "$1,$2,$#" = "a b,,2"\n'), 0o755)
+    for line in ("./app", "./reader", "GLIBC_TUNABLES= ./app", "GLIBC_TUNABLES=glibc.rtld.optional_static_tls=0x10 ./app",
+                 f"LD_PRELOAD={small} /bin/true", f"LD_PRELOAD={large} ./script 'a b' ''", f"LD_PRELOAD={larger} ./app",
+                 f"test $(LD_PRELOAD={large} cat /proc/self/comm) = cat"):
+        result = probe("run", "--", "sh", "-c", line)
+        assert (result.status, result.start["blind_spots"]) == (0, []), (line, result.err)
+    assert len(probe("run", "--", "env", f"LD_PRELOAD={large}", BARE).start["contexts"]) == 1
+
+
+def test_no_constructor_runs_twice(probe):
+    source = f'#include <dlfcn.h>\n#include <unistd.h>\nint once = write(1, "once", 4) + !dlopen("{tls_library(probe, 200_000)}", RTLD_NOW);'
+    library = build(probe, "libearly.so", source, "-shared", "-fPIC")
+    assert probe("run", "--", "env", f"LD_PRELOAD={library}", "true").out == "once"
 
 
 def test_a_thread_with_the_smallest_stack_still_runs(probe):
@@ -197,5 +209,8 @@ def test_a_glibc_2_17_loader(probe):
     old = ["-nostdlib", "-fPIC", "-Wl,--no-as-needed", system / "libc.so.6", f"-Wl,-rpath,{system}:{probe.folder},--disable-new-dtags"]
     driver = build(probe, "libcuda.so.1", 'extern "C" int usleep(int); extern "C" int cuInit(int) { return usleep(200000); }', "-shared", *old)
     source = 'extern "C" { int cuInit(int); void exit(int); __attribute__((force_align_arg_pointer)) void _start() { exit(cuInit(0)); } }'
-    result = probe("run", "--", build(probe, "app", source, driver, *old, f"-Wl,--dynamic-linker={system}/ld-linux-x86-64.so.2"))
+    app = build(probe, "app", source, driver, *old, f"-Wl,--dynamic-linker={system}/ld-linux-x86-64.so.2")
+    result = probe("run", "--", app)
     assert result.status == 0 and result.share("driver_init") >= 200
+    result = probe("run", "--", "env", f"LD_PRELOAD={tls_library(probe, 3000, *old)}", app)
+    assert (result.status, result.problems) == (0, {"trace-incomplete"}) and "thread-local" in result.start["blind_spots"][0]

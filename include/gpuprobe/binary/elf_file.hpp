@@ -15,7 +15,6 @@ struct DynamicInfo {
   std::optional<std::string> rpath;
   std::optional<std::string> runpath;
   bool no_default_paths = false;
-  bool static_tls = false;
 };
 
 /// A 64-bit ELF file on disk, read as the loader sees it. Addresses are those before relocation.

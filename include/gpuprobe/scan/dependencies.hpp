@@ -12,7 +12,7 @@ struct Dependencies {
 };
 
 /// The libraries that glibc's loader would map for a program or library, with this process's LD_LIBRARY_PATH.
-/// `preloaded` names those that come first, as in LD_PRELOAD. Nothing is executed.
-Dependencies find_dependencies(const std::string& path, const Strings& preloaded = {});
+/// Nothing is executed.
+Dependencies find_dependencies(const std::string& path);
 
 }  // namespace gpuprobe

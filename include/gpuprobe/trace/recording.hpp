@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "gpuprobe/report/run.hpp"
 #include "gpuprobe/trace/output_watch.hpp"
 #include "gpuprobe/trace/process_poll.hpp"
@@ -47,6 +49,7 @@ class Recording {
   std::vector<std::size_t> running_;
   std::optional<std::size_t> last_sample_;
   std::optional<Millis> first_launch_;
+  std::set<std::string> withdrawn_from_;
 };
 
 }  // namespace gpuprobe

@@ -30,6 +30,8 @@ enum class Note : std::uint32_t {
   variable,
   /// The driver opened an entry of its JIT cache. text: its path. values[0]: whether for writing.
   cache_entry,
+  /// The program could not start with the tracer, and goes on without.
+  withdrawal,
 };
 
 enum ProcessValue : std::size_t { forked_from, launch_count };
