@@ -2,25 +2,22 @@
 
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/report/statistics.hpp"
+#include "gpuprobe/worker/sampling.hpp"
 
 namespace gpuprobe {
 namespace {
 
 template <class Allocate, class Free>
 void sample_allocation(const char* kind, std::size_t size, Allocate allocate, Free free) {
-  constexpr std::size_t most_samples = 100;
-  constexpr std::size_t fewest_samples = 5;
-  constexpr Millis allowance(40);
   begin_phase(phase::steady_allocation);
   allocate();
   free();
   Samples allocating;
   Samples freeing;
-  for (const Stopwatch spent;
-       freeing.size() < most_samples && (freeing.size() < fewest_samples || spent.elapsed() < allowance);) {
+  sample_within(Millis(40), 100, [&](std::uint32_t) {
     allocating.push_back(time_of(allocate));
     freeing.push_back(time_of(free));
-  }
+  });
   send_event({.allocation = Allocation{kind, size, distribution_of(allocating), distribution_of(freeing)}});
 }
 
@@ -47,9 +44,7 @@ void time_first_allocations(const Cuda& cuda, CUdevice device) {
 }
 
 void time_steady_allocations(const Cuda& cuda, CUdevice device) {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda.memory_info(&free, &total);
+  const std::size_t free = gpu_memory(cuda).free;
   CUdeviceptr block = 0;
   void* pinned = nullptr;
   for (const std::size_t size : {1 * KiB, 1 * MiB, 32 * MiB}) {

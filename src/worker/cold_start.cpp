@@ -5,6 +5,7 @@
 #include "gpuprobe/worker/allocation.hpp"
 #include "gpuprobe/worker/kernels.hpp"
 #include "gpuprobe/worker/runtime.hpp"
+#include "gpuprobe/worker/sampling.hpp"
 #include "gpuprobe/worker/start_up.hpp"
 #include "gpuprobe/worker/tasks.hpp"
 
@@ -32,10 +33,8 @@ void time_launches(const Cuda& cuda, const Kernel& kernel) {
 
   begin_phase(phase::steady_launch);
   Samples samples;
-  // On a GPU that others use, each launch waits for a time slice.
-  for (const Stopwatch spent; samples.size() < 200 && (samples.size() < 5 || spent.elapsed() < Millis(50));) {
-    samples.push_back(time_of([&] { launch(static_cast<std::uint32_t>(samples.size() + 1)); }));
-  }
+  sample_within(Millis(50), 200,
+                [&](std::uint32_t number) { samples.push_back(time_of([&] { launch(number); })); });
   check(static_cast<std::uint32_t>(samples.size()));
   end_phase(phase::steady_launch, median(samples));
 }

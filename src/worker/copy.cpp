@@ -136,9 +136,7 @@ void measure_method(const Request& request) {
   if (request.method == Method::mapped) {
     kernel.emplace(cuda, copy_ptx(gpu.arch.value_or(Arch{})));
   }
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda.memory_info(&free, &total);
+  const std::size_t free = gpu_memory(cuda).free;
   for (const std::uint64_t size : request.sizes) {
     if (size > free / 2) {
       throw Unavailable(fmt::format("{} is more than half of the free GPU memory", format_bytes(size)));

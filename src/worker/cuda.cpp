@@ -30,15 +30,21 @@ Library load_driver() {
   throw TaskFailed({.kind = Failure::Kind::load_error, .detail = driver.error()});
 }
 
+GpuMemory gpu_memory(const Cuda& cuda) {
+  GpuMemory memory;
+  cuda.memory_info(&memory.free, &memory.total);
+  return memory;
+}
+
 Owned<CUdeviceptr> allocate_on_device(const Cuda& cuda, std::size_t size) {
   Owned memory(cuda.free);
   cuda.allocate(memory.out(), size);
   return memory;
 }
 
-Owned<void*> allocate_pinned(const Cuda& cuda, std::size_t size, unsigned flags) {
+Owned<void*> allocate_pinned(const Cuda& cuda, std::size_t size) {
   Owned memory(cuda.free_pinned);
-  cuda.allocate_pinned(memory.out(), size, flags);
+  cuda.allocate_pinned(memory.out(), size, 0U);
   return memory;
 }
 

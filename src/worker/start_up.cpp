@@ -85,9 +85,7 @@ std::unique_ptr<PrimaryContext> timed_context(const Cuda& cuda, int ordinal) {
 }
 
 void send_memory_use(const Cuda& cuda) {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  cuda.memory_info(&free, &total);
+  const auto [free, total] = gpu_memory(cuda);
   send_event({.used_memory = total - free, .free_memory = free});
 }
 

@@ -7,6 +7,7 @@
 
 #include "gpuprobe/report/statistics.hpp"
 #include "gpuprobe/util/error.hpp"
+#include "gpuprobe/worker/sampling.hpp"
 
 namespace gpuprobe {
 namespace {
@@ -54,19 +55,13 @@ void check_pattern(const unsigned char* memory, std::size_t size, unsigned seed,
 }
 
 void sample_copies(CopyPoint& point, const std::function<void()>& copy) {
-  constexpr std::size_t most_samples = 100;
-  constexpr std::size_t fewest_samples = 5;
-  constexpr Millis allowance(10);
   point.first = time_of(copy);
   // The next few copies still pay for cold caches and clocks.
   for (const Stopwatch warming; warming.elapsed() + point.first < Millis(0.5);) {
     copy();
   }
   Samples samples;
-  for (const Stopwatch spent;
-       samples.size() < most_samples && (samples.size() < fewest_samples || spent.elapsed() < allowance);) {
-    samples.push_back(time_of(copy));
-  }
+  sample_within(Millis(10), 100, [&](std::uint32_t) { samples.push_back(time_of(copy)); });
   point.steady = distribution_of(samples);
   point.bytes_per_second =
       static_cast<double>(point.size_bytes) / std::max(Seconds(point.steady.median).count(), 1e-9);

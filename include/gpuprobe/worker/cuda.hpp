@@ -131,8 +131,15 @@ class Owned {
   Handle handle_{};
 };
 
+struct GpuMemory {
+  std::size_t free = 0;
+  std::size_t total = 0;
+};
+/// Of the current context's GPU.
+GpuMemory gpu_memory(const Cuda& cuda);
+
 Owned<CUdeviceptr> allocate_on_device(const Cuda& cuda, std::size_t size);
-Owned<void*> allocate_pinned(const Cuda& cuda, std::size_t size, unsigned flags = 0);
+Owned<void*> allocate_pinned(const Cuda& cuda, std::size_t size);
 Owned<CUstream> make_stream(const Cuda& cuda);
 
 /// A device's primary context, the one that the runtime uses too. It is current once made.
