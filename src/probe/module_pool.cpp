@@ -11,17 +11,10 @@ namespace {
 /// Ten times the usual rate: beyond that, and --timeout, a compilation counts as hung.
 constexpr Millis patience_per_mb = Seconds(30);
 
-/// No run ends before its largest module does, so workers beyond those that keep pace with it only cost
-/// contexts and crowd the others.
-int useful_workers(const std::vector<ModuleJob*>& jobs) {
-  constexpr std::uint64_t margin = 2;  // the time per byte differs between modules
-  std::uint64_t all = 0;
-  std::uint64_t largest = 1;
-  for (const ModuleJob* job : jobs) {
-    all += job->ptx_bytes;
-    largest = std::max(largest, job->ptx_bytes);
-  }
-  return static_cast<int>(std::min(all / largest + margin, static_cast<std::uint64_t>(affordable_workers())));
+std::uint64_t affordable_workers() {
+  constexpr std::uint64_t memory_per_worker = 1 * GiB;
+  const std::uint64_t by_memory = available_memory().value_or(UINT64_MAX) / memory_per_worker;
+  return std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(usable_cores()));
 }
 
 class Pool {
@@ -33,7 +26,7 @@ class Pool {
         environment_(options.environment),
         pending_(jobs.begin(), jobs.end()),
         job_count_(jobs.size()),
-        limit_(options.workers.value_or(useful_workers(jobs))) {
+        limit_(most_workers(jobs, options.workers)) {
     environment_["CUDA_MODULE_LOADING"] = "EAGER";
     environment_["CUDA_MODULE_DATA_LOADING"] = std::nullopt;
     environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";  // halves the cost of each worker's context
@@ -196,11 +189,19 @@ class Pool {
 
 }  // namespace
 
-int affordable_workers() {
-  constexpr std::uint64_t memory_per_worker = 1 * GiB;
-  const std::uint64_t by_memory = available_memory().value_or(UINT64_MAX) / memory_per_worker;
-  return static_cast<int>(
-      std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(usable_cores())));
+int most_workers(const std::vector<ModuleJob*>& jobs, std::optional<int> chosen) {
+  // No run ends before its largest module does, so workers beyond those that keep pace with it only cost
+  // contexts and crowd the others.
+  constexpr std::uint64_t margin = 2;  // the time per byte differs between modules
+  std::uint64_t all = 0;
+  std::uint64_t largest = 1;
+  for (const ModuleJob* job : jobs) {
+    all += job->ptx_bytes;
+    largest = std::max(largest, job->ptx_bytes);
+  }
+  const std::uint64_t wanted =
+      chosen ? static_cast<std::uint64_t>(*chosen) : std::min(all / largest + margin, affordable_workers());
+  return static_cast<int>(std::clamp<std::uint64_t>(jobs.size(), 1, wanted));
 }
 
 int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,

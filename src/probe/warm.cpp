@@ -103,10 +103,11 @@ class Warmer {
   }
 
   void estimate() {
-    warm_.jobs = options_.jobs.value_or(affordable_workers());
+    warm_.jobs = 1;
     warm_.needed_bytes = estimate_cache_bytes(missing_bytes());
     Millis longest{};
-    for (const ModelWork& work : models_) {
+    for (ModelWork& work : models_) {
+      warm_.jobs = std::max(warm_.jobs, most_workers(missing_jobs(work), options_.jobs));
       if (const auto* largest = first_where(
               work.modules, [](const WarmModule& module) { return module.state == State::missing; })) {
         longest += estimate_jit(largest->ptx_bytes).time;

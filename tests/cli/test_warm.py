@@ -36,6 +36,11 @@ def test_processes_share_the_work_and_each_model_is_served_once(probe):
     assert states(result) == ["compiled"] * 12 and len({pid for _, pid in compiled(probe)}) == 6
 
 
+def test_a_dry_run_promises_no_more_workers_than_there_is_work_for(probe):
+    assert probe("warm", probe.write("one", old_library(MB, 1)), "--dry-run").report["warm"]["jobs"] == 1
+    assert probe("warm", probe.write("three", old_library(MB, 3)), "--dry-run", "-j", 8).report["warm"]["jobs"] == 3
+
+
 @pytest.mark.parametrize("variables,code", [({"CUDA_CACHE_MAXSIZE": 1_500_000}, "too-small"), ({"CUDA_CACHE_DISABLE": 1}, "disabled"), ({"CUDA_CACHE_PATH": "a/c"}, "unwritable")])
 def test_a_useless_cache_is_refused_before_any_work(probe, variables, code):
     result = probe("warm", probe.write("a", OLD), env=variables, fake="compile_log=log")

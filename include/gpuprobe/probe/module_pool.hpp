@@ -21,8 +21,9 @@ struct PoolOptions {
   std::function<LookUp(const Event&)> look_up;
 };
 
-/// The most workers that this machine's cores and memory allow.
-int affordable_workers();
+/// How many workers these jobs can get: as chosen, or else what is of use and this machine's cores and memory
+/// allow. At least one, and no more than there are jobs.
+int most_workers(const std::vector<ModuleJob*>& jobs, std::optional<int> chosen);
 
 /// Loads each module in one of several worker processes, in order, and fills in its time or its failure.
 /// Returns how many workers there were at most. If none could start, that is recorded in the bench's report.
