@@ -2,6 +2,7 @@
 
 #include "gpuprobe/render/document.hpp"
 #include "gpuprobe/render/formats.hpp"
+#include "gpuprobe/report/json.hpp"
 #include "gpuprobe/util/atomic_write.hpp"
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/terminal.hpp"
@@ -52,7 +53,8 @@ void Outputs::write(const Report& report, int text_fd, const std::string* json) 
   for (std::size_t at = 0; at < paths_.size(); ++at) {
     const OutputFormat& format = output_formats()[at];
     const auto render = [&] {
-      return json != nullptr && std::string_view(format.name) == "json" ? *json : format.render(report);
+      return json != nullptr && std::string_view(format.name) == "json" ? reformat_json(*json)
+                                                                        : format.render(report);
     };
     try {
       if (paths_[at] == "-") {

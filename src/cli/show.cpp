@@ -1,6 +1,5 @@
 #include "gpuprobe/cli/outputs.hpp"
 #include "gpuprobe/diagnose/diagnose.hpp"
-#include "gpuprobe/report/json.hpp"
 #include "gpuprobe/report/load.hpp"
 
 namespace gpuprobe {
@@ -22,9 +21,7 @@ class ShowCommand : public Command {
     std::string saved;
     const Report report = load_report(path_, &saved);
     // A newer gpuprobe's keys survive only in the text.
-    const std::string json =
-        report.schema_version > report_format ? reformat_json(saved) : report_to_json(report);
-    outputs_.write(report, STDOUT_FILENO, &json);
+    outputs_.write(report, STDOUT_FILENO, report.schema_version > report_format ? &saved : nullptr);
     return exit_status::fine;
   }
 
