@@ -62,8 +62,10 @@ std::string warm_summary(const Report& report, const Warm& warm) {
   if (missing + failed != 0) {
     return fmt::format("{} The cache still lacks {}.", done, missing + failed);
   }
-  return fmt::format("{} A start now spends {} on them in place of {}.", done,
-                     format_duration(load_time(warm)), format_duration(compile_time(warm)));
+  // Processes that compile side by side slow each other, so their sum can exceed what one would take alone.
+  return fmt::format("{} A start now spends {} on them in place of {}{}.", done,
+                     format_duration(load_time(warm)), warm.jobs > 1 ? "up to " : "",
+                     format_duration(compile_time(warm)));
 }
 
 }  // namespace gpuprobe

@@ -25,6 +25,7 @@ def test_largest_first_duplicates_once_and_then_nothing(probe):
     assert probe("warm", "d", "--dry-run", fake="compile_log=log").status == 0 and not list(probe.home.iterdir())
     result = probe("warm", "d", "--jobs", 1, fake="compile_log=log")
     assert (result.status, states(result), result.report["warm"]["duplicates"]) == (0, ["compiled"] * 3, 1)
+    assert "up to" not in result.report["summary"]
     assert states(probe("warm", "d", fake="compile_log=log")) == ["cached"] * 3
     assert [size for size, _ in compiled(probe)] == [8000, 4000, 1000]
     assert probe("warm", "d", "--check").status == 0
@@ -34,6 +35,7 @@ def test_largest_first_duplicates_once_and_then_nothing(probe):
 def test_processes_share_the_work_and_each_model_is_served_once(probe):
     result = probe("warm", probe.write("a", old_library(MB, 6)), "-j", 3, fake="gpus=80,80,90;compile_log=log;jit_ms_per_mb=700")
     assert states(result) == ["compiled"] * 12 and len({pid for _, pid in compiled(probe)}) == 6
+    assert "in place of up to" in result.report["summary"]
 
 
 def test_a_dry_run_promises_no_more_workers_than_there_is_work_for(probe):
