@@ -10,6 +10,11 @@ Millis host_time(const Start& start) {
          share_of(start, phase::waiting).startup;
 }
 
+/// The CUDA error that a failed start may be put down to.
+const CallError* fatal_error(const Start& start) {
+  return start.exit_status != 0 && !start.errors.empty() ? &start.errors.front() : nullptr;
+}
+
 bool mostly_host(const Start& start) { return host_time(start) >= 0.7 * start.startup(); }
 
 Findings stray_context_findings(const Start& start) {
@@ -68,7 +73,8 @@ void add_host_findings(const Start& start, Findings& findings) {
     }
   }
   const Millis time = host_time(start);
-  if (time < Seconds(1) || time - in_cuda_libraries < 0.7 * start.startup() || !start.blind_spots.empty()) {
+  if (time < Seconds(1) || time - in_cuda_libraries < 0.7 * start.startup() || !start.blind_spots.empty() ||
+      fatal_error(start) != nullptr) {
     return;
   }
   const HostObject* top =
@@ -155,7 +161,10 @@ std::string run_summary(const Run& run) {
   text += main_cost(start);
   if (const auto compiling = compile_finding(start);
       compiling && compiling->severity == Severity::warning && !contains(text, "compiling with")) {
-    text += fmt::format(" {}.", compiling->summary);
+    const Share share = share_of(start, phase::runtime_compile);
+    text += share.startup < 0.9 * share.total
+                ? fmt::format(" Of the whole run's {}, {}.", format_duration(start.wall), compiling->summary)
+                : fmt::format(" {}.", compiling->summary);
   }
   if (run.starts.size() > 1) {
     text += fmt::format(" The next start took {}.", format_duration(run.starts[1].startup()));
@@ -163,6 +172,8 @@ std::string run_summary(const Run& run) {
   if (start.last_activity) {
     text += fmt::format(" It was {} during {}.", start.ending == Ending::until ? "stopped" : "killed",
                         *start.last_activity);
+  } else if (const CallError* error = fatal_error(start)) {
+    text += fmt::format(" It failed after {} returned {}.", error->call, error->code);
   }
   return text;
 }

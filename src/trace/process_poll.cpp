@@ -154,6 +154,15 @@ void ProcessPoll::signal_all(int number) const {
   }
 }
 
+bool ProcessPoll::slept_since(Millis time) const {
+  for (auto poll = intervals_.rbegin(); poll != intervals_.rend() && poll->start >= time; ++poll) {
+    if (poll->blocked && poll->cpu < Millis(1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
 std::optional<Millis> ProcessPoll::last_seen(int pid) const {
   const auto found = watched_.find(pid);
   return found != watched_.end() ? std::optional(found->second.last_seen) : std::nullopt;

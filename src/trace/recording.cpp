@@ -100,13 +100,16 @@ std::optional<std::pair<std::string, Millis>> Recording::activity() const {
       return std::pair(describe_call(call), call.is(tracer::Role::jit) ? Millis{} : call.start);
     }
   }
+  // The last sample says nothing of what came after sampling ended, or after the command slept.
   if (const TraceEvent sample = last_sample_ ? log_->at(*last_sample_) : TraceEvent();
-      sample.note == tracer::Note::sample && sample.start >= recent) {
+      sample.note == tracer::Note::sample && sample.start >= recent && !poll_->slept_since(sample.start) &&
+      !log_->kernel_finished()) {
     const Program* program = programs_->current(sample.pid);
     if (const ObjectFile* object =
             program != nullptr ? working_object(program->unwind(sample.registers, sample.stack), *programs_)
                                : nullptr) {
-      return std::pair("host work in " + object->name(), Seconds(2));
+      return std::pair((is_driver_object(*object) ? "work in " : "host work in ") + object->name(),
+                       Seconds(2));
     }
   }
   return std::nullopt;
@@ -148,13 +151,13 @@ void Recording::follow(Process& process, const Until& until, OutputWatch* output
   outline_.wall = now();
   progress.clear();
   read_new_events();
-  const PollInterval last = poll_->intervals().empty() ? PollInterval() : poll_->intervals().back();
-  poll_->poll(outline_.wall, *programs_, false);
-  if (!status || status->signal != 0 || SignalRelay::interrupted()) {
+  if ((status ? status->signal != 0 : !until.first_kernel) || SignalRelay::interrupted()) {
+    const PollInterval last = poll_->intervals().empty() ? PollInterval() : poll_->intervals().back();
     const std::string waiting = last.waiter != nullptr ? "a wait in " + last.waiter->name() : "a wait";
     outline_.last_activity =
         activity().value_or(std::pair(last.blocked ? waiting : "work that was not traced", Millis{})).first;
   }
+  poll_->poll(outline_.wall, *programs_, false);
   if (status) {
     outline_.ending = status->signal != 0 ? Ending::killed : Ending::exited;
     outline_.signal = status->signal != 0 ? std::optional(status->signal) : std::nullopt;

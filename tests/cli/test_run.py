@@ -132,6 +132,17 @@ def test_errors_that_explain_a_failure(probe):
     assert "slow-pinning" in probe("run", "--", BARE, "copy", fake="delay.cuMemHostAlloc=600;rate.pinned=100").codes
 
 
+def test_cuda_is_not_cleared_when_it_failed(probe):
+    result = probe("run", *python("greedy.greedy_burn(1200); sys.exit(malloc())"), fake="fail.cuInit=100")
+    assert "host-startup" not in result.codes and result.report["summary"].endswith("It failed after cuInit returned 100.")
+
+
+def test_compilation_after_the_first_kernel_is_not_counted_as_start_up(probe):
+    work = 'ctypes.CDLL("libnvrtc.so").nvrtcCompileProgram(0, 0, 0)', f'os.system("{BARE} launch 20")'
+    before, after = (probe("run", *python("; ".join(steps)), fake="delay.nvrtcCompileProgram=300").report["summary"] for steps in (work, work[::-1]))
+    assert "whole run" not in before and "Of the whole run's" in after
+
+
 def test_exec_chains_dlclose_and_other_interposers(probe):
     auditor = build(probe, "audit.so", '#include <unistd.h>\nextern "C" unsigned la_version(unsigned v) { return write(1, "audited ", 8) ? v : v; }', "-shared", "-fPIC")
     variables = {"LD_AUDIT": auditor, "LD_PRELOAD": KIT / "libmachine.so"}
@@ -189,10 +200,16 @@ def test_a_killed_command_says_what_it_was_doing(probe, number):
     assert json.loads((probe.folder / "r.json").read_text())["run"]["starts"][0]["last_activity"] == "cuInit"
 
 
+def test_work_that_is_over_is_not_the_last_activity(probe):
+    result = probe("run", *python("greedy.greedy_burn(300); time.sleep(0.3); os.kill(os.getpid(), 9)"))
+    assert result.status == 137 and "greedy" not in result.start["last_activity"]
+
+
 @pytest.mark.parametrize("until", ["first-kernel", "700ms", "Listening on [0-9]+"])
 def test_until_ends_a_server(probe, until):
     result = probe("run", "--until", until, "--", "sh", "-c", f"{BARE} launch 20; echo Listening on 80; sleep 500")
     assert (result.status, result.start["ending"]) == (0, "until")
+    assert (result.start["last_activity"] is None) == (until == "first-kernel")
     eventually(lambda: not probe.processes())
 
 

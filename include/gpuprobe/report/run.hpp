@@ -180,7 +180,8 @@ struct Start {
     visit("kernel_awaited", self.kernel_awaited,
           "If false, no wait was seen and that time is the launch's return.");
     visit("cuda_seen", self.cuda_seen, "Whether any driver call was seen.");
-    visit("last_activity", self.last_activity, "What it was doing, if it did not exit by itself.");
+    visit("last_activity", self.last_activity,
+          "What it was doing, if it was cut short other than at its first kernel.");
     visit("shares", self.shares, "Where the wall-clock time went.");
     visit("contexts", self.contexts, "Every context that was made.");
     visit("compilations", self.compilations, "Compilation, longest first.");

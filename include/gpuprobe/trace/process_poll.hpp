@@ -34,6 +34,8 @@ class ProcessPoll {
 
   [[nodiscard]] const std::vector<PollInterval>& intervals() const { return intervals_; }
   [[nodiscard]] std::optional<Millis> last_seen(int pid) const;
+  /// Whether every process has been blocked for a whole interval that began at `time` or later.
+  [[nodiscard]] bool slept_since(Millis time) const;
   /// The executables that ran for a while without the tracer, each with whether it had libcuda loaded.
   [[nodiscard]] const std::map<std::string, bool>& untraced() const { return untraced_; }
 
