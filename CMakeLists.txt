@@ -4,6 +4,7 @@ project(gpuprobe VERSION 1.0.0 LANGUAGES C CXX)
 option(GPUPROBE_TESTS "Build the tests" ON)
 option(GPUPROBE_UNITY "Compile each part as one translation unit, which is several times faster" ON)
 option(GPUPROBE_WERROR "Treat warnings as errors" ON)
+option(GPUPROBE_COVERAGE "Count the lines that run, for gcov" OFF)
 set(GPUPROBE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,3 +1,3 @@
 #include "gpuprobe/cli/cli.hpp"
 
-int main(int count, char** arguments) { return gpuprobe::run_cli(count, arguments); }
+int main(int count, char** arguments) { return gpuprobe::cli::run_cli(count, arguments); }

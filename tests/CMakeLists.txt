@@ -46,15 +46,30 @@ add_custom_command(OUTPUT ${kit}/seeds/elf/sections DEPENDS fuzz/seeds.py suppor
   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds.py ${kit}/seeds)
 add_custom_target(samples ALL DEPENDS ${kit}/matrix/cubin ${kit}/seeds/elf/sections)
 
-add_executable(unit_tests unit/fuzz_test.cpp unit/machinery_test.cpp unit/values_test.cpp)
-target_link_libraries(unit_tests PRIVATE gpuprobe_core GTest::gtest_main)
-target_compile_definitions(unit_tests PRIVATE FUZZ_SEEDS="${kit}/seeds")
-target_compile_options(unit_tests PRIVATE -O0)
-set_target_properties(unit_tests PROPERTIES UNITY_BUILD ON)
-add_test(NAME unit COMMAND unit_tests)
+# Each folder in unit holds the tests of the part that it is named after.
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/unit unit/*)
+foreach(part ${parts})
+  file(GLOB sources CONFIGURE_DEPENDS unit/${part}/*.cpp)
+  add_executable(${part}_tests ${sources})
+  target_link_libraries(${part}_tests PRIVATE gpuprobe_${part} GTest::gmock_main)
+  target_compile_definitions(${part}_tests PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}" FUZZ_SEEDS="${kit}/seeds")
+  target_include_directories(${part}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_options(${part}_tests PRIVATE -O0)
+  set_target_properties(${part}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  add_test(NAME unit.${part} COMMAND ${part}_tests)
+  set_tests_properties(unit.${part} PROPERTIES LABELS unit)
+endforeach()
+
+# A part that includes one from its own floor must not compile.
+file(GENERATE OUTPUT wrong_include.cpp CONTENT "#include \"gpuprobe/host/host.hpp\"\n")
+add_library(wrong_include OBJECT EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/wrong_include.cpp)
+target_link_libraries(wrong_include PRIVATE gpuprobe_report)
+set_target_properties(wrong_include PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_test(NAME floors COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target wrong_include)
+set_tests_properties(floors PROPERTIES PASS_REGULAR_EXPRESSION "host.hpp.*(No such file|not found)")
 
 add_library(fuzzer_entry OBJECT fuzz/fuzzer.cpp)
-target_link_libraries(fuzzer_entry PRIVATE gpuprobe_core)
+target_link_libraries(fuzzer_entry PRIVATE gpuprobe_scan)
 
 # A folder's tests that all skip end with status 77; see conftest.py.
 foreach(folder cli gpu)

@@ -2,9 +2,9 @@
 
 #include <elf.h>
 
-#include "gpuprobe/binary/reader.hpp"
+#include "gpuprobe/util/reader.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 constexpr std::uint16_t machine_cuda = 190;
@@ -24,11 +24,11 @@ bool marks_specific_arch(std::string_view compat) {
   return false;
 }
 
-std::optional<Version> release_in_note(std::string_view note) {
+std::optional<cuda::Version> release_in_note(std::string_view note) {
   constexpr std::string_view label = "release ";
   const auto at = note.find(label);
   note = at == std::string_view::npos ? "" : note.substr(at + label.size());
-  return Version::parse(note.substr(0, note.find_first_not_of("0123456789.")));
+  return cuda::Version::parse(note.substr(0, note.find_first_not_of("0123456789.")));
 }
 
 }  // namespace
@@ -50,7 +50,8 @@ CubinFacts inspect_cubin_header(std::string_view head) {
     throw Error("corrupt: a cubin names no architecture");
   }
   if (header.e_version >= 40 && header.e_version < 1000) {
-    facts.toolkit = Version{static_cast<int>(header.e_version / 10), static_cast<int>(header.e_version % 10)};
+    facts.toolkit =
+        cuda::Version{static_cast<int>(header.e_version / 10), static_cast<int>(header.e_version % 10)};
   }
   return facts;
 }
@@ -83,4 +84,4 @@ CubinFacts inspect_cubin(std::string_view cubin) {
   return facts;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

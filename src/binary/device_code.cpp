@@ -6,11 +6,11 @@
 #include "gpuprobe/binary/elf.hpp"
 #include "gpuprobe/binary/fatbin.hpp"
 #include "gpuprobe/binary/ptx.hpp"
-#include "gpuprobe/binary/releases.hpp"
+#include "gpuprobe/cuda/releases.hpp"
 #include "gpuprobe/util/text.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 constexpr std::string_view ar_magic = "!<arch>\n";
@@ -21,7 +21,7 @@ bool is_static_archive(std::string_view head) {
 }
 
 DeviceCode read_static_archive(Reader& reader) {
-  DeviceCode archive{.format = BinaryFormat::static_archive};
+  DeviceCode archive{.format = cuda::FileFormat::static_archive};
   std::size_t images = 0;
   reader.pass(ar_magic.size(), "the archive header");
   while (!reader.peek(1).empty()) {
@@ -53,7 +53,7 @@ DeviceCode read_bare_fatbin(Reader& reader) {
   ContainerSearch search(reader);
   search.advance_to(UINT64_MAX);
   search.check_filled({0, reader.position()});
-  return {.format = BinaryFormat::fatbin, .modules = search.take_modules()};
+  return {.format = cuda::FileFormat::fatbin, .modules = search.take_modules()};
 }
 
 DeviceCode read_bare_cubin(Reader& reader) {
@@ -69,7 +69,7 @@ DeviceCode read_bare_cubin(Reader& reader) {
   reader.pass(needed, "the section table");
   reader.skip(UINT64_MAX);
   const Image image{.kind = Image::Kind::cubin, .arch = facts.arch, .bytes = reader.position()};
-  return {.format = BinaryFormat::cubin,
+  return {.format = cuda::FileFormat::cubin,
           .modules = {{.extent = {0, image.bytes},
                        .stub = !facts.has_code,
                        .toolkit = facts.toolkit,
@@ -87,9 +87,9 @@ DeviceCode read_bare_ptx(Reader& reader, const PtxHeader& header) {
   }
   const Image image{
       .kind = Image::Kind::ptx, .arch = header.target, .isa = header.isa, .bytes = reader.position()};
-  return {
-      .format = BinaryFormat::ptx,
-      .modules = {{.extent = {0, image.bytes}, .toolkit = release_of_isa(header.isa), .images = {image}}}};
+  return {.format = cuda::FileFormat::ptx,
+          .modules = {
+              {.extent = {0, image.bytes}, .toolkit = cuda::release_of_isa(header.isa), .images = {image}}}};
 }
 
 }  // namespace
@@ -116,4 +116,4 @@ DeviceCode read_device_code(Reader& reader) {
   return read_host_elf(reader);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

@@ -9,7 +9,7 @@
 #include "gpuprobe/binary/cubin.hpp"
 #include "gpuprobe/binary/fatbin.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 using namespace std::string_view_literals;
@@ -141,9 +141,9 @@ void check_segments_fit(const std::vector<Elf64_Phdr>& segments, std::uint64_t s
 DeviceCode describe_elf(const Elf64_Ehdr& header, const std::vector<Elf64_Phdr>& segments) {
   const bool interpreted = std::any_of(segments.begin(), segments.end(),
                                        [](const Elf64_Phdr& segment) { return segment.p_type == PT_INTERP; });
-  DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? BinaryFormat::executable
-                                                                    : BinaryFormat::shared_library};
-  code.format = header.e_type == ET_REL ? BinaryFormat::object : code.format;
+  DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? cuda::FileFormat::executable
+                                                                    : cuda::FileFormat::shared_library};
+  code.format = header.e_type == ET_REL ? cuda::FileFormat::object : code.format;
   code.machine = machine_name(header.e_machine);
   return code;
 }
@@ -216,4 +216,4 @@ DeviceCode read_host_elf(Reader& reader) {
   return code;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/binary/elf.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 constexpr std::size_t longest_elf_string = 64 * KiB;
@@ -120,4 +120,4 @@ std::optional<std::string> ElfFile::function_at(std::uint64_t address) const {
   return std::nullopt;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

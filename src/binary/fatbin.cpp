@@ -7,11 +7,11 @@
 
 #include "gpuprobe/binary/cubin.hpp"
 #include "gpuprobe/binary/ptx.hpp"
-#include "gpuprobe/binary/releases.hpp"
+#include "gpuprobe/cuda/releases.hpp"
 #include "gpuprobe/util/text.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 /// NVIDIA does not publish this layout; docs/formats.md says what each field is known to mean.
@@ -175,7 +175,7 @@ bool ContainerSearch::read_image(Module& module, std::uint64_t end) {
     module.role = Module::Role::relocatable;
   }
   if (ptx && !module.toolkit) {
-    module.toolkit = release_of_isa(image.isa);
+    module.toolkit = cuda::release_of_isa(image.isa);
   }
   const std::uint64_t size = std::max(image.bytes, entry.stored_size);
   module.stub = module.stub && (ptx || cubin) && size <= (ptx ? largest_stub_ptx : largest_stub_cubin);
@@ -211,4 +211,4 @@ void ContainerSearch::check_filled(Extent range) const {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

@@ -4,7 +4,7 @@
 
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 void drop_through(std::string_view& text, std::string_view end) {
@@ -27,8 +27,9 @@ std::optional<PtxHeader> read_ptx_header(std::string_view text) {
   if (next_ptx_word(text) != ".version") {
     return std::nullopt;
   }
-  const auto isa = Version::parse(next_ptx_word(text));
-  const auto target = next_ptx_word(text) == ".target" ? Arch::parse(next_ptx_word(text)) : std::nullopt;
+  const auto isa = cuda::Version::parse(next_ptx_word(text));
+  const auto target =
+      next_ptx_word(text) == ".target" ? cuda::Arch::parse(next_ptx_word(text)) : std::nullopt;
   return isa && target ? std::optional(PtxHeader{*isa, *target}) : std::nullopt;
 }
 
@@ -53,4 +54,4 @@ void PtxBraces::feed(std::string_view text) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "gpuprobe/binary/releases.hpp"
+#include "gpuprobe/cuda/releases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 namespace {
 
 std::vector<ChosenModule> choose_for_role(const DeviceCode& code, Module::Role role,
@@ -49,7 +49,8 @@ void add_relocatable(const DeviceCode& code, const LoadConditions& conditions, S
       links.push_back(module);
     }
   }
-  const bool linked = code.format == BinaryFormat::executable || code.format == BinaryFormat::shared_library;
+  const bool linked =
+      code.format == cuda::FileFormat::executable || code.format == cuda::FileFormat::shared_library;
   if (linked && any_link && links.empty()) {
     return;
   }
@@ -66,8 +67,8 @@ void add_relocatable(const DeviceCode& code, const LoadConditions& conditions, S
 
 }  // namespace
 
-bool runs_on(const Image& image, Arch gpu) {
-  const Arch built = image.arch;
+bool runs_on(const Image& image, cuda::Arch gpu) {
+  const cuda::Arch built = image.arch;
   if (image.kind != Image::Kind::cubin && image.kind != Image::Kind::ptx) {
     return false;  // the driver does not link LTO IR by itself
   }
@@ -96,7 +97,7 @@ Choice choose_image(const Module& module, const LoadConditions& conditions) {
   if (image == nullptr) {
     return {};
   }
-  if (image->zstd && conditions.driver && *conditions.driver < first_zstd_release) {
+  if (image->zstd && conditions.driver && *conditions.driver < cuda::first_zstd_release) {
     return {Fit::compression_too_new, image};
   }
   if (image == cubin) {
@@ -106,7 +107,7 @@ Choice choose_image(const Module& module, const LoadConditions& conditions) {
     return {Fit::jit_disabled, image};
   }
   // The driver does not fall back to older PTX in the same module: it fails with error 222.
-  const auto known_isa = conditions.driver ? newest_isa(*conditions.driver) : std::nullopt;
+  const auto known_isa = conditions.driver ? cuda::newest_isa(*conditions.driver) : std::nullopt;
   return {known_isa && image->isa > *known_isa ? Fit::ptx_too_new : Fit::jit, image};
 }
 
@@ -131,4 +132,4 @@ Selection select_images(const DeviceCode& code, const LoadConditions& conditions
   return selection;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

@@ -16,10 +16,10 @@
 #include "gpuprobe/util/terminal.hpp"
 #include "gpuprobe/worker/tasks.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-constexpr auto command_table = std::to_array<std::pair<const char*, CommandPointer (*)(CLI::App&)>>({
+constexpr auto command_table = std::to_array<std::pair<const char*, SubcommandPointer (*)(CLI::App&)>>({
     {"init", make_init},
     {"scan", make_scan},
     {"run", make_run},
@@ -65,10 +65,10 @@ int dispatch(const Strings& command_line) {
                     "run -- python app.py      # where did its start-up go?"});
   app.set_version_flag("--version",
                        fmt::format("gpuprobe {} (commit {}, report format {})", tool_version, tool_commit,
-                                   report_format.str()),
+                                   report::report_format.str()),
                        "Print the version, the commit and the report format");
   app.require_subcommand(1);
-  std::map<std::string, CommandPointer> commands;
+  std::map<std::string, SubcommandPointer> commands;
   for (const auto& [name, make] : command_table) {
     commands[name] = make(*app.add_subcommand(name));
   }
@@ -83,11 +83,11 @@ int dispatch(const Strings& command_line) {
     std::ostringstream text;
     app.exit(request, text, text);
     print(text.str(), command_line.size() > 1 ? STDOUT_FILENO : STDERR_FILENO);
-    return command_line.size() > 1 ? exit_status::fine : exit_status::bad_input;
+    return command_line.size() > 1 ? diagnose::exit_status::fine : diagnose::exit_status::bad_input;
   } catch (const CLI::ParseError& error) {
     explain_usage_error(app, error, command_line);
   }
-  allow_threads(usable_cpus());
+  allow_threads(host::usable_cpus());
   const int status = commands.at(app.get_subcommands().front()->get_name())->run(command_line);
   throw_if_interrupted();
   return status;
@@ -105,9 +105,9 @@ int run_cli(int count, char** arguments) {
   Strings command_line(arguments, arguments + count);
   command_line.resize(std::max<std::size_t>(command_line.size(), 1));
   command_line.front() = "gpuprobe";
-  if (count == 2 && command_line[1] == worker_argument) {
+  if (count == 2 && command_line[1] == worker::worker_argument) {
     ::prctl(PR_SET_NAME, "gpuprobe-worker");
-    ::_exit(worker_main());  // the exit handlers of a driver that has failed can hang
+    ::_exit(worker::worker_main());  // the exit handlers of a driver that has failed can hang
   }
   try {
     return dispatch(command_line);
@@ -120,7 +120,7 @@ int run_cli(int count, char** arguments) {
   } catch (const std::exception& error) {
     log_line(error.what());
   }
-  return exit_status::bad_input;
+  return diagnose::exit_status::bad_input;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -3,7 +3,7 @@
 #include "gpuprobe/cli/manual.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 bool is_named(const OptionDescription& option) { return option.name.starts_with("--"); }
@@ -101,4 +101,4 @@ std::string fish_completion(const Manual& manual) {
   return script;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

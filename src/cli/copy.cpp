@@ -3,7 +3,7 @@
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 std::vector<std::uint64_t> parse_sizes(const std::string& text) {
@@ -32,7 +32,7 @@ std::vector<std::uint64_t> parse_sizes(const std::string& text) {
   return {sizes.begin(), sizes.end()};
 }
 
-class CopyCommand : public Command {
+class CopyCommand : public Subcommand {
  public:
   explicit CopyCommand(CLI::App& app) : gpus_(app), reporting_(app) {
     describe_command(
@@ -42,12 +42,12 @@ class CopyCommand : public Command {
   }
 
   int run(const Strings& command_line) override {
-    Report report = reporting_.begin(command_line);
+    report::Report report = reporting_.begin(command_line);
     const auto sizes = parse_sizes(sizes_);
-    describe_machine(report);
+    probe::describe_machine().copy_to(report);
     {
-      Bench bench(report, gpus_.parsed());
-      measure_copies(bench, sizes);
+      probe::Bench bench(report, gpus_.parsed());
+      probe::measure_copies(bench, sizes);
     }
     return reporting_.finish(report);
   }
@@ -60,6 +60,6 @@ class CopyCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_copy(CLI::App& app) { return std::make_unique<CopyCommand>(app); }
+SubcommandPointer make_copy(CLI::App& app) { return std::make_unique<CopyCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

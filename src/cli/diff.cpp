@@ -1,10 +1,10 @@
 #include "gpuprobe/compare/diff.hpp"
 
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/report/load.hpp"
+#include "gpuprobe/util/input.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 double parse_percent(const std::string& text) {
@@ -19,7 +19,7 @@ double parse_percent(const std::string& text) {
   return percent;
 }
 
-class DiffCommand : public Command {
+class DiffCommand : public Subcommand {
  public:
   explicit DiffCommand(CLI::App& app) : reporting_(app) {
     describe_command(app, "Compare two reports: times, files, findings and setup",
@@ -34,12 +34,12 @@ class DiffCommand : public Command {
   }
 
   int run(const Strings& command_line) override {
-    Report report = reporting_.begin(command_line, {before_, after_});
-    Report before = load_report(before_);
-    Report after = load_report(after_);
+    report::Report report = reporting_.begin(command_line, {before_, after_});
+    report::Report before = report::load_report(before_);
+    report::Report after = report::load_report(after_);
     reporting_.redact_input(before);
     reporting_.redact_input(after);
-    Diff& diff = report.diff.emplace(compare_reports(before, after));
+    report::Diff& diff = report.diff.emplace(compare::compare_reports(before, after));
     diff.before = input_name(before_);
     diff.after = input_name(after_);
     diff.threshold_percent = threshold_;
@@ -55,6 +55,6 @@ class DiffCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_diff(CLI::App& app) { return std::make_unique<DiffCommand>(app); }
+SubcommandPointer make_diff(CLI::App& app) { return std::make_unique<DiffCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -6,22 +6,22 @@
 #include "gpuprobe/render/text_layout.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 std::string all_findings_text() {
   std::string text;
-  for (const FindingInfo& known : catalogue()) {
-    text += wrap_text(known.title, fmt::format("{:<22}{:<9}", known.code, name_of(known.severity)));
+  for (const diagnose::FindingInfo& known : diagnose::catalogue()) {
+    text += render::wrap_text(known.title, fmt::format("{:<22}{:<9}", known.code, name_of(known.severity)));
   }
   return text + "\n`gpuprobe explain CODE` says more, and `gpuprobe explain phases` lists phases.\n";
 }
 
 std::string all_phases_text() {
   std::string text;
-  for (const PhaseInfo& known : all_phases()) {
-    text += wrap_text(fmt::format("{} ({})", known.meaning, replace_all(known.commands, " ", ", ")),
-                      fmt::format("{:<25}", known.name));
+  for (const report::PhaseInfo& known : report::timed_phases()) {
+    text += render::wrap_text(fmt::format("{} ({})", known.meaning, report::commands_text(known)),
+                              fmt::format("{:<25}", known.name));
   }
   return text;
 }
@@ -29,12 +29,12 @@ std::string all_phases_text() {
 /// Also takes a code as it is printed: "error[ptx-jit]".
 std::string one_finding_text(const std::string& typed) {
   const Strings parts = split(replace_all(lower(typed), "_", "-"), "[] ");
-  const FindingInfo& known = finding_info(parts.empty() ? typed : parts.back());
+  const diagnose::FindingInfo& known = diagnose::finding_info(parts.empty() ? typed : parts.back());
   return fmt::format("{}[{}]  {}\n\n{}\n{}", name_of(known.severity), known.code, known.title,
-                     wrap_text(known.meaning), wrap_text(known.remedy, "Fix: "));
+                     render::wrap_text(known.meaning), render::wrap_text(known.remedy, "Fix: "));
 }
 
-class ExplainCommand : public Command {
+class ExplainCommand : public Subcommand {
  public:
   explicit ExplainCommand(CLI::App& app) {
     describe_command(app, "Say what a finding means and what to do",
@@ -46,7 +46,7 @@ class ExplainCommand : public Command {
   int run(const Strings& /*command_line*/) override {
     print(code_.empty() ? all_findings_text()
                         : (code_ == "phases" ? all_phases_text() : one_finding_text(code_)));
-    return exit_status::fine;
+    return diagnose::exit_status::fine;
   }
 
  private:
@@ -55,6 +55,6 @@ class ExplainCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_explain(CLI::App& app) { return std::make_unique<ExplainCommand>(app); }
+SubcommandPointer make_explain(CLI::App& app) { return std::make_unique<ExplainCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

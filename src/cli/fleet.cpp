@@ -3,10 +3,10 @@
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/compare/gather.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-class FleetCommand : public Command {
+class FleetCommand : public Subcommand {
  public:
   explicit FleetCommand(CLI::App& app) : reporting_(app) {
     describe_command(app, "Find the odd nodes among many reports",
@@ -17,12 +17,12 @@ class FleetCommand : public Command {
   }
 
   int run(const Strings& command_line) override {
-    Report report = reporting_.begin(command_line, paths_);
-    FleetCensus census;
-    report.unreadable =
-        gather_reports(paths_.empty() ? Strings{"-"} : paths_, [&](Report& node, const std::string& source) {
+    report::Report report = reporting_.begin(command_line, paths_);
+    compare::FleetCensus census;
+    report.unreadable = compare::gather_reports(
+        paths_.empty() ? Strings{"-"} : paths_, [&](report::Report& node, const std::string& source) {
           // An earlier summary may lie in the same directory, and is no node.
-          if (!node.fleet && !node.diff) {
+          if (node.command != report::Command::fleet && node.command != report::Command::diff) {
             reporting_.redact_input(node);
             census.add(node, source);
           }
@@ -38,6 +38,6 @@ class FleetCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_fleet(CLI::App& app) { return std::make_unique<FleetCommand>(app); }
+SubcommandPointer make_fleet(CLI::App& app) { return std::make_unique<FleetCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -3,10 +3,10 @@
 #include "gpuprobe/diagnose/diagnose.hpp"
 #include "gpuprobe/report/json.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-class GenerateCommand : public Command {
+class GenerateCommand : public Subcommand {
  public:
   explicit GenerateCommand(CLI::App& app) : root_(*app.get_parent()) {
     describe_command(
@@ -20,7 +20,7 @@ class GenerateCommand : public Command {
 
   int run(const Strings& /*command_line*/) override {
     print(generators_.at(what_)(describe_commands(root_)));
-    return exit_status::fine;
+    return diagnose::exit_status::fine;
   }
 
  private:
@@ -32,12 +32,12 @@ class GenerateCommand : public Command {
       {"man", man_page},
       {"commands", commands_page},
       {"findings", [](const Manual& /*manual*/) { return findings_page(); }},
-      {"schema", [](const Manual& /*manual*/) { return report_schema(); }}};
+      {"schema", [](const Manual& /*manual*/) { return report::report_schema(); }}};
   std::string what_;
 };
 
 }  // namespace
 
-CommandPointer make_generate(CLI::App& app) { return std::make_unique<GenerateCommand>(app); }
+SubcommandPointer make_generate(CLI::App& app) { return std::make_unique<GenerateCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -2,10 +2,10 @@
 #include "gpuprobe/diagnose/diagnose.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-class HoldCommand : public Command {
+class HoldCommand : public Subcommand {
  public:
   explicit HoldCommand(CLI::App& app) : gpus_(app) {
     describe_command(app, "Keep an idle context on GPUs until stopped, so that other programs start faster",
@@ -13,12 +13,12 @@ class HoldCommand : public Command {
   }
 
   int run(const Strings& /*command_line*/) override {
-    Report report;
-    describe_machine(report);
-    Bench bench(report, gpus_.parsed());
+    report::Report report;
+    probe::describe_machine().copy_to(report);
+    probe::Bench bench(report, gpus_.parsed());
     bench.discover();
-    std::vector<std::unique_ptr<WorkerProcess>> holders;
-    for (const Seat& seat : bench.seats()) {
+    std::vector<std::unique_ptr<probe::WorkerProcess>> holders;
+    for (const probe::Seat& seat : bench.seats()) {
       holders.push_back(bench.hold(seat));
     }
     bench.progress().clear();
@@ -27,15 +27,15 @@ class HoldCommand : public Command {
     }
     while (report.failures.empty()) {
       for (std::size_t at = 0; at < holders.size(); ++at) {
-        WorkerProcess::await_any({holders[at].get()});
-        for (const Event& event : holders[at]->take_events()) {
-          bench.record(bench.seats()[at], event.failure.value_or(Failure()));
+        probe::WorkerProcess::await_any({holders[at].get()});
+        for (const worker::Event& event : holders[at]->take_events()) {
+          bench.record(bench.seats()[at], event.failure.value_or(report::Failure()));
         }
       }
     }
     log_line(fmt::format("cannot hold the GPU open: {}; `gpuprobe init` says more",
-                         explain_failure(report, report.failures.front()).summary));
-    return exit_status::not_measured;
+                         diagnose::explain_failure(report, report.failures.front()).summary));
+    return diagnose::exit_status::not_measured;
   }
 
  private:
@@ -44,6 +44,6 @@ class HoldCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_hold(CLI::App& app) { return std::make_unique<HoldCommand>(app); }
+SubcommandPointer make_hold(CLI::App& app) { return std::make_unique<HoldCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -4,10 +4,10 @@
 #include "gpuprobe/probe/cold_start.hpp"
 #include "gpuprobe/probe/what_if.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-class InitCommand : public Command {
+class InitCommand : public Subcommand {
  public:
   explicit InitCommand(CLI::App& app) : gpus_(app), files_(app), reporting_(app) {
     describe_command(
@@ -26,26 +26,26 @@ class InitCommand : public Command {
   }
 
   int run(const Strings& command_line) override {
-    Report report = reporting_.begin(command_line, paths_);
+    report::Report report = reporting_.begin(command_line, paths_);
     const Millis budget = duration_option("--jit-budget", jit_budget_);
     if (!runtime_.empty()) {
-      if (!ElfFile::open(runtime_)) {
+      if (!binary::ElfFile::open(runtime_)) {
         throw Error(
             "--runtime {}: {}", runtime_,
             path_exists(runtime_) ? "it is not a shared library; name a libcudart.so" : errno_text(ENOENT));
       }
       cold_.runtime = fs::absolute(runtime_);
     }
-    const std::vector<FoundFile> files = files_.find_local(paths_, report);
-    describe_machine(report);
+    const std::vector<scan::FoundFile> files = files_.find_local(paths_, report);
+    probe::describe_machine().copy_to(report);
     {
-      Bench bench(report, gpus_.parsed());
-      measure_cold_start(bench, cold_);
-      judge_for_gpus(bench, files);
+      probe::Bench bench(report, gpus_.parsed());
+      probe::measure_cold_start(bench, cold_);
+      probe::judge_for_gpus(bench, files);
       const auto compiled =
-          measure_file_jit(bench, files, budget > Millis{} ? std::optional(budget) : std::nullopt);
+          probe::measure_file_jit(bench, files, budget > Millis{} ? std::optional(budget) : std::nullopt);
       if (what_if_) {
-        try_remedies(bench, files, compiled);
+        probe::try_remedies(bench, files, compiled);
       }
     }
     return reporting_.finish(report);
@@ -56,7 +56,7 @@ class InitCommand : public Command {
   FileOptions files_;
   Reporting reporting_;
   Strings paths_;
-  ColdStartOptions cold_;
+  probe::ColdStartOptions cold_;
   std::string runtime_;
   std::string jit_budget_ = "10s";
   bool what_if_ = false;
@@ -64,6 +64,6 @@ class InitCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_init(CLI::App& app) { return std::make_unique<InitCommand>(app); }
+SubcommandPointer make_init(CLI::App& app) { return std::make_unique<InitCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -6,7 +6,7 @@
 #include "gpuprobe/diagnose/catalogue.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 OptionDescription describe_option(const CLI::Option& option) {
@@ -18,7 +18,7 @@ OptionDescription describe_option(const CLI::Option& option) {
     described.choices = split(type.substr(type.find('{')), "{,}");
     described.value = option.get_positional() ? "" : join(described.choices, "|");
   } else if (described.name == "CODE" || described.value == "CODE") {
-    for (const FindingInfo& known : catalogue()) {
+    for (const diagnose::FindingInfo& known : diagnose::catalogue()) {
       described.choices.emplace_back(known.code);
     }
   }
@@ -106,9 +106,8 @@ std::string commands_page(const Manual& manual) {
   page +=
       "\n## Phases\n\nThese are the names for `--budget`.\n\n| Phase | Commands | What is timed "
       "|\n|---|---|---|\n";
-  for (const PhaseInfo& known : all_phases()) {
-    page += fmt::format("| `{}` | {} | {} |\n", known.name, replace_all(known.commands, " ", ", "),
-                        known.meaning);
+  for (const report::PhaseInfo& known : report::timed_phases()) {
+    page += fmt::format("| `{}` | {} | {} |\n", known.name, report::commands_text(known), known.meaning);
   }
   return page;
 }
@@ -116,11 +115,11 @@ std::string commands_page(const Manual& manual) {
 std::string findings_page() {
   std::string page = fmt::format(
       "# Findings\n\n{}\nCodes are stable. `gpuprobe explain CODE` prints the same text.\n", generated_note);
-  for (const FindingInfo& known : catalogue()) {
+  for (const diagnose::FindingInfo& known : diagnose::catalogue()) {
     page += fmt::format("\n## {}\n\n**{}** ({}). {}\n\nFix: {}\n", known.code, known.title,
                         name_of(known.severity), known.meaning, known.remedy);
   }
   return page;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

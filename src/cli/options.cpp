@@ -1,6 +1,6 @@
 #include "gpuprobe/cli/options.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 
 CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type,
                             const std::string& help) {
@@ -34,9 +34,9 @@ GpuOptions::GpuOptions(CLI::App& app) {
       ->type_name("DURATION");
 }
 
-ProbeOptions GpuOptions::parsed() const {
-  ProbeOptions options{selectors_ == Strings{"all"} ? Strings() : selectors_,
-                       duration_option("--timeout", timeout_)};
+probe::ProbeOptions GpuOptions::parsed() const {
+  probe::ProbeOptions options{selectors_ == Strings{"all"} ? Strings() : selectors_,
+                              duration_option("--timeout", timeout_)};
   if (options.timeout <= Millis{}) {
     throw Error("--timeout must be more than 0");
   }
@@ -57,25 +57,25 @@ FileOptions::FileOptions(CLI::App& app) {
   add_repeatable(app, "--exclude", excludes_, "GLOB", "Leave out matching files and directories");
 }
 
-SearchOptions FileOptions::parsed() const {
-  return {.excludes = excludes_, .follow = dependencies_ ? Follow::everything : Follow::nothing};
+scan::SearchOptions FileOptions::parsed() const {
+  return {.excludes = excludes_, .follow = dependencies_ ? scan::Follow::everything : scan::Follow::nothing};
 }
 
-std::vector<FoundFile> FileOptions::find_local(const Strings& paths, Report& report) const {
-  SearchOptions options = parsed();
+std::vector<scan::FoundFile> FileOptions::find_local(const Strings& paths, report::Report& report) const {
+  scan::SearchOptions options = parsed();
   options.examine.open_packages = false;
   // A program's device code mostly lies in its libraries, and to leave them out would call a slow start
   // healthy.
-  options.follow = dependencies_ ? Follow::everything : Follow::executables;
-  Haul haul = search_targets(paths, options);
-  for (const Unreadable& input : haul.unreadable) {
+  options.follow = dependencies_ ? scan::Follow::everything : scan::Follow::executables;
+  scan::ScanResult result = scan::search_targets(paths, options);
+  for (const report::Unreadable& input : result.unreadable) {
     if (std::find(paths.begin(), paths.end(), input.path) != paths.end()) {
       throw Error("cannot read {}: {}", input.path, input.reason);
     }
   }
   report.inputs = paths;
-  report.unreadable = std::move(haul.unreadable);
-  return std::move(haul.files);
+  report.unreadable = std::move(result.unreadable);
+  return std::move(result.files);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

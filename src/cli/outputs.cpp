@@ -7,7 +7,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/terminal.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 
 void print(std::string_view text, int fd) {
   if (!write_all(fd, text) && errno != EPIPE) {
@@ -15,14 +15,15 @@ void print(std::string_view text, int fd) {
   }
 }
 
-Outputs::Outputs(CLI::App& app) : paths_(output_formats().size()) {
+Outputs::Outputs(CLI::App& app) : paths_(render::output_formats().size()) {
   const CLI::Validator file_name(
       [](const std::string& path) {
         return path.empty() || path.starts_with("--") ? "it needs a file name, or - for standard output" : "";
       },
       "");
   for (std::size_t at = 0; at < paths_.size(); ++at) {
-    app.add_option(std::string("--") + output_formats()[at].name, paths_[at], output_formats()[at].help)
+    app.add_option(std::string("--") + render::output_formats()[at].name, paths_[at],
+                   render::output_formats()[at].help)
         ->type_name("FILE")
         ->check(file_name)
         ->group("Output");
@@ -47,13 +48,13 @@ void Outputs::check(const Strings& inputs) const {
   }
 }
 
-void Outputs::write(const Report& report, int text_fd, const std::string* json) const {
+void Outputs::write(const report::Report& report, int text_fd, const std::string* json) const {
   std::optional<std::string> printed;
   Strings faults;
   for (std::size_t at = 0; at < paths_.size(); ++at) {
-    const OutputFormat& format = output_formats()[at];
+    const render::OutputFormat& format = render::output_formats()[at];
     const auto render = [&] {
-      return json != nullptr && std::string_view(format.name) == "json" ? reformat_json(*json)
+      return json != nullptr && std::string_view(format.name) == "json" ? report::reformat_json(*json)
                                                                         : format.render(report);
     };
     try {
@@ -66,10 +67,10 @@ void Outputs::write(const Report& report, int text_fd, const std::string* json) 
       faults.emplace_back(error.what());
     }
   }
-  printed ? print(*printed) : print(to_text(lay_out(report), wants_colour(text_fd)), text_fd);
+  printed ? print(*printed) : print(render::to_text(render::lay_out(report), wants_colour(text_fd)), text_fd);
   if (!faults.empty()) {
     throw Error("{}", join(faults, "; "));
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -10,18 +10,8 @@
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
-
-Strings phases_timed_by(const std::string& command) {
-  Strings names;
-  for (const PhaseInfo& known : all_phases()) {
-    if (contains(known.commands, command)) {
-      names.emplace_back(known.name);
-    }
-  }
-  return names;
-}
 
 std::pair<std::string, std::string> split_assignment(const std::string& text, const char* option,
                                                      const char* form) {
@@ -32,20 +22,29 @@ std::pair<std::string, std::string> split_assignment(const std::string& text, co
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-Budget parse_budget(const std::string& text, const std::string& command) {
+report::Budget parse_budget(const std::string& text, report::Command command) {
   const auto [typed, limit] = split_assignment(text, "--budget", "PHASE=DURATION");
   const std::string name = replace_all(lower(trim(typed)), "-", "_");
-  const Strings known = phases_timed_by(command);
-  if (std::find(known.begin(), known.end(), name) == known.end()) {
-    throw Error("--budget: {} has no phase '{}'; {}`gpuprobe explain phases` lists them", command, typed,
-                did_you_mean(name, known));
+  Strings names;
+  for (const report::PhaseInfo& known : report::phases_timed_by(command)) {
+    if (known.name == name) {
+      return {known.phase, duration_option("--budget", limit)};
+    }
+    names.emplace_back(known.name);
   }
-  return {name, duration_option("--budget", limit)};
+  throw Error("--budget: {} has no phase '{}'; {}`gpuprobe explain phases` lists them", name_of(command),
+              typed, did_you_mean(name, names));
 }
 
 }  // namespace
 
-Reporting::Reporting(CLI::App& app) : command_(app.get_name()), outputs_(app) {
+report::Identity current_identity() {
+  const host::Account account = host::current_account();
+  return {.users = account.users, .homes = account.homes, .host = host::describe_system().name};
+}
+
+Reporting::Reporting(CLI::App& app)
+    : command_(value_named<report::Command>(app.get_name()).value()), outputs_(app) {
   app.add_flag("--no-redact", unredacted_,
                "Keep user and host names, UUIDs, all variables and secret-looking arguments")
       ->group("Output");
@@ -59,7 +58,7 @@ Reporting::Reporting(CLI::App& app) : command_(app.get_name()), outputs_(app) {
   add_repeatable(app, "--ignore", ignored_, "CODE", "A finding that does not fail the gate")
       ->delimiter(',')
       ->group("Gate");
-  if (!phases_timed_by(command_).empty()) {
+  if (!report::phases_timed_by(command_).empty()) {
     add_repeatable(app, "--budget", budgets_, "PHASE=DURATION",
                    "Fail if a phase takes longer; see `gpuprobe explain phases`")
         ->delimiter(',')
@@ -67,15 +66,16 @@ Reporting::Reporting(CLI::App& app) : command_(app.get_name()), outputs_(app) {
   }
 }
 
-Report Reporting::begin(const Strings& command_line, const Strings& inputs) {
-  Report report{.command = command_,
-                .tool_version = tool_version,
-                .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
-                .arguments = command_line};
-  report.gate.fail_on =
-      fail_on_ == "never" ? FailOn::never : (fail_on_ == "warning" ? FailOn::warning : FailOn::error);
+report::Report Reporting::begin(const Strings& command_line, const Strings& inputs) {
+  report::Report report{.command = command_,
+                        .tool_version = tool_version,
+                        .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                        .arguments = command_line};
+  report.gate.fail_on = fail_on_ == "never"
+                            ? report::FailOn::never
+                            : (fail_on_ == "warning" ? report::FailOn::warning : report::FailOn::error);
   for (const auto& code : ignored_) {
-    report.gate.ignored.emplace_back(finding_info(code).code);
+    report.gate.ignored.emplace_back(diagnose::finding_info(code).code);
   }
   for (const auto& budget : budgets_) {
     report.gate.budgets.push_back(parse_budget(budget, command_));
@@ -89,20 +89,20 @@ Report Reporting::begin(const Strings& command_line, const Strings& inputs) {
   return report;
 }
 
-int Reporting::finish(Report& report, const Report* baseline, int text_fd) const {
+int Reporting::finish(report::Report& report, const report::Report* baseline, int text_fd) const {
   report.duration = stopwatch_.elapsed();
-  normalize_text(report);
+  report::normalize_text(report);
   if (!unredacted_) {
-    redact(report, current_identity());
+    report::redact(report, current_identity());
   }
-  diagnose(report, baseline);
+  diagnose::diagnose(report, baseline);
   outputs_.write(report, text_fd);
   return report.gate.exit_status;
 }
 
-void Reporting::redact_input(Report& input) const {
+void Reporting::redact_input(report::Report& input) const {
   if (!unredacted_ && !input.redacted) {
-    Identity identity = current_identity();
+    report::Identity identity = current_identity();
     identity.host = input.host ? input.host->name : identity.host;
     for (const auto& [name, list] :
          {std::pair{"USER", &identity.users}, std::pair{"HOME", &identity.homes}}) {
@@ -110,8 +110,8 @@ void Reporting::redact_input(Report& input) const {
         list->push_back(*value);
       }
     }
-    redact(input, identity);
+    report::redact(input, identity);
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -6,10 +6,10 @@
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/probe/context_size.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-Until parse_until(const std::string& text) {
+trace::Until parse_until(const std::string& text) {
   if (text == "first-kernel" || text == "first_kernel") {
     return {.first_kernel = true};
   }
@@ -20,7 +20,7 @@ Until parse_until(const std::string& text) {
   }
 }
 
-class RunCommand : public Command {
+class RunCommand : public Subcommand {
  public:
   explicit RunCommand(CLI::App& app) : reporting_(app) {
     describe_command(
@@ -47,12 +47,13 @@ class RunCommand : public Command {
         command_line.end() - dashes > 1 && dashes[1] == options_.command.front()) {
       options_.command.assign(dashes + 1, command_line.end());
     }
-    Report report = reporting_.begin(command_line, options_.command);
-    options_.until = until_.empty() ? Until() : parse_until(until_);
+    report::Report report = reporting_.begin(command_line, options_.command);
+    options_.until = until_.empty() ? trace::Until() : parse_until(until_);
     options_.sampling = !unsampled_;
-    describe_machine(report);
-    trace_command(report, options_);
-    estimate_context_sizes(report);
+    probe::describe_machine().copy_to(report);
+    trace::trace_command(report, options_);
+    report.cache = probe::describe_cache(report.environment);
+    probe::estimate_context_sizes(report);
     const int status = reporting_.finish(report, nullptr, STDERR_FILENO);
     // A shell stops a loop only if its child died of the interrupt.
     if (report.run && report.run->starts.back().signal == SIGINT) {
@@ -63,13 +64,13 @@ class RunCommand : public Command {
 
  private:
   Reporting reporting_;
-  RunOptions options_;
+  trace::RunOptions options_;
   std::string until_;
   bool unsampled_ = false;
 };
 
 }  // namespace
 
-CommandPointer make_run(CLI::App& app) { return std::make_unique<RunCommand>(app); }
+SubcommandPointer make_run(CLI::App& app) { return std::make_unique<RunCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -1,33 +1,33 @@
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
+#include "gpuprobe/cuda/gpu_names.hpp"
 #include "gpuprobe/report/load.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/scan/estimate.hpp"
-#include "gpuprobe/scan/gpu_names.hpp"
 #include "gpuprobe/scan/judge.hpp"
+#include "gpuprobe/util/input.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 /// No GPU, no driver and no temporary directory are all ordinary here.
-void use_local_gpus(Scan& scan) {
-  Report local;
+void use_local_gpus(report::Scan& scan) {
+  report::Report local;
   try {
-    Bench(local, {.timeout = Seconds(30)}).discover();
+    probe::Bench(local, {.timeout = Seconds(30)}).discover();
   } catch (const Error&) {
     return;
   }
-  std::set<Arch> archs;
-  for (const Gpu& gpu : local.gpus) {
-    archs.insert(gpu.arch.value_or(Arch{}));
+  std::set<cuda::Arch> archs;
+  for (const report::Gpu& gpu : local.gpus) {
+    archs.insert(gpu.arch.value_or(cuda::Arch{}));
   }
   scan.archs.assign(archs.begin(), archs.end());
   scan.local_gpus = !archs.empty();
-  scan.driver = scan.driver || archs.empty() ? scan.driver : driver_release(local);
+  scan.driver = scan.driver || archs.empty() ? scan.driver : report::driver_release(local);
 }
 
-class ScanCommand : public Command {
+class ScanCommand : public Subcommand {
  public:
   explicit ScanCommand(CLI::App& app) : files_(app), reporting_(app) {
     describe_command(
@@ -52,40 +52,41 @@ class ScanCommand : public Command {
   }
 
   int run(const Strings& command_line) override {
-    Report report = reporting_.begin(command_line, targets_);
-    Scan scan = parse_settings();
-    std::optional<Report> baseline;
+    report::Report report = reporting_.begin(command_line, targets_);
+    report::Scan scan = parse_settings();
+    std::optional<report::Report> baseline;
     if (!baseline_.empty()) {
-      reporting_.redact_input(baseline.emplace(load_report(baseline_)));
+      reporting_.redact_input(baseline.emplace(report::load_report(baseline_)));
     }
     if (scan.archs.empty()) {
       use_local_gpus(scan);
     }
-    SearchOptions options = files_.parsed();
+    scan::SearchOptions options = files_.parsed();
     options.examine.platform = platform_.empty() ? std::nullopt : std::optional(platform_);
-    Haul haul = search_targets(targets_, options);
-    for (const FoundFile& found : haul.files) {
-      std::vector<LoadConditions> conditions;
-      for (const Arch arch : scan.archs) {
-        conditions.push_back(load_conditions(arch, scan.driver, found.environment));
+    scan::ScanResult result = scan::search_targets(targets_, options);
+    for (const scan::FoundFile& found : result.files) {
+      std::vector<binary::LoadConditions> conditions;
+      for (const cuda::Arch arch : scan.archs) {
+        conditions.push_back(scan::load_conditions(arch, scan.driver, found.environment));
       }
-      report.files.push_back(judge_file(found, conditions, scan.calibration));
+      report.files.push_back(scan::judge_file(found, conditions, scan.calibration));
     }
     std::transform(targets_.begin(), targets_.end(), std::back_inserter(report.inputs), input_name);
-    scan.files_seen = haul.files_seen;
-    scan.files_excluded = haul.files_excluded;
-    scan.images = std::move(haul.images);
-    report.unreadable = std::move(haul.unreadable);
+    scan.files_seen = result.files_seen;
+    scan.files_excluded = result.files_excluded;
+    scan.images = std::move(result.images);
+    report.unreadable = std::move(result.unreadable);
     report.scan = std::move(scan);
     return reporting_.finish(report, baseline ? &*baseline : nullptr);
   }
 
  private:
-  [[nodiscard]] Scan parse_settings() const {
-    Scan scan{.archs = archs_.empty() ? std::vector<Arch>() : parse_architectures(join(archs_, ",")),
-              .driver = driver_.empty() ? std::nullopt : std::optional(parse_driver(driver_))};
+  [[nodiscard]] report::Scan parse_settings() const {
+    report::Scan scan{
+        .archs = archs_.empty() ? std::vector<cuda::Arch>() : cuda::parse_architectures(join(archs_, ",")),
+        .driver = driver_.empty() ? std::nullopt : std::optional(cuda::parse_driver(driver_))};
     if (!calibration_.empty()) {
-      scan.calibration = calibrated_rate(load_report(calibration_));
+      scan.calibration = scan::calibrated_rate(report::load_report(calibration_));
     }
     return scan;
   }
@@ -102,6 +103,6 @@ class ScanCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_scan(CLI::App& app) { return std::make_unique<ScanCommand>(app); }
+SubcommandPointer make_scan(CLI::App& app) { return std::make_unique<ScanCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

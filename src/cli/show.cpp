@@ -2,10 +2,10 @@
 #include "gpuprobe/diagnose/diagnose.hpp"
 #include "gpuprobe/report/load.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
-class ShowCommand : public Command {
+class ShowCommand : public Subcommand {
  public:
   explicit ShowCommand(CLI::App& app) : outputs_(app) {
     describe_command(
@@ -19,10 +19,10 @@ class ShowCommand : public Command {
   int run(const Strings& /*command_line*/) override {
     outputs_.check({path_});
     std::string saved;
-    const Report report = load_report(path_, &saved);
-    // A newer gpuprobe's keys survive only in the text.
-    outputs_.write(report, STDOUT_FILENO, report.schema_version > report_format ? &saved : nullptr);
-    return exit_status::fine;
+    const report::Report report = report::load_report(path_, &saved);
+    // A report of another format keeps exactly its own keys.
+    outputs_.write(report, STDOUT_FILENO, report.schema_version != report::report_format ? &saved : nullptr);
+    return diagnose::exit_status::fine;
   }
 
  private:
@@ -32,6 +32,6 @@ class ShowCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_show(CLI::App& app) { return std::make_unique<ShowCommand>(app); }
+SubcommandPointer make_show(CLI::App& app) { return std::make_unique<ShowCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

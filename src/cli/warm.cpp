@@ -5,38 +5,39 @@
 #include "gpuprobe/host/host.hpp"
 #include "gpuprobe/report/load.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 namespace {
 
 /// A path stands for itself, unless it is a report of `run`: then for the files whose PTX that program
 /// compiled.
 Strings files_meant_by(const std::string& path) {
   std::error_code ignored;
-  if (path != "-" && (!fs::is_regular_file(path, ignored) ||
-                      examine_path(path, {.open_packages = false}).kind == Contents::Kind::binary)) {
+  if (path != "-" &&
+      (!fs::is_regular_file(path, ignored) ||
+       scan::examine_path(path, {.open_packages = false}).kind == scan::Contents::Kind::binary)) {
     return {path};
   }
-  Report report;
+  report::Report report;
   try {
-    report = load_report(path);
+    report = report::load_report(path);
   } catch (const Error&) {
     if (path == "-" || contains(path, ".json")) {
       throw;
     }
     return {path};
   }
-  if (!report.run) {
+  if (report.command != report::Command::run) {
     throw Error("{} is a report of {}; warm takes binaries, directories, or a report of `gpuprobe run`", path,
-                report.command);
+                report.command.str());
   }
   Strings paths;
-  for (const File& file : report.files) {
-    paths.push_back(report.redacted ? unmask_path(file.path, current_identity()) : file.path);
+  for (const report::File& file : report.files) {
+    paths.push_back(report.redacted ? report::unmask_path(file.path, current_identity()) : file.path);
   }
   return paths;
 }
 
-class WarmCommand : public Command {
+class WarmCommand : public Subcommand {
  public:
   explicit WarmCommand(CLI::App& app) : gpus_(app), files_(app), reporting_(app) {
     describe_command(app, "Compile binaries' PTX into the JIT cache once, on all cores",
@@ -56,21 +57,22 @@ class WarmCommand : public Command {
   }
 
   int run(const Strings& command_line) override {
-    Report report = reporting_.begin(command_line, paths_);
+    report::Report report = reporting_.begin(command_line, paths_);
     Strings paths;
     for (const auto& path : paths_) {
       const Strings meant = files_meant_by(path);
       paths.insert(paths.end(), meant.begin(), meant.end());
     }
-    const std::vector<FoundFile> files = files_.find_local(paths, report);
-    describe_machine(report);
+    const std::vector<scan::FoundFile> files = files_.find_local(paths, report);
+    probe::describe_machine().copy_to(report);
     {
-      Bench bench(report, gpus_.parsed());
-      warm_cache(bench, files,
-                 {.mode = check_ ? Warm::Mode::check : (dry_run_ ? Warm::Mode::dry_run : Warm::Mode::fill),
-                  .cache = cache_.empty() ? std::nullopt : std::optional(cache_),
-                  .jobs = jobs_ != 0 ? std::optional(jobs_) : std::nullopt,
-                  .shared = shared_});
+      probe::Bench bench(report, gpus_.parsed());
+      probe::warm_cache(bench, files,
+                        {.mode = check_ ? report::Warm::Mode::check
+                                        : (dry_run_ ? report::Warm::Mode::dry_run : report::Warm::Mode::fill),
+                         .cache = cache_.empty() ? std::nullopt : std::optional(cache_),
+                         .jobs = jobs_ != 0 ? std::optional(jobs_) : std::nullopt,
+                         .shared = shared_});
     }
     return reporting_.finish(report);
   }
@@ -89,6 +91,6 @@ class WarmCommand : public Command {
 
 }  // namespace
 
-CommandPointer make_warm(CLI::App& app) { return std::make_unique<WarmCommand>(app); }
+SubcommandPointer make_warm(CLI::App& app) { return std::make_unique<WarmCommand>(app); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

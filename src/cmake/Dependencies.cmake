@@ -20,23 +20,31 @@ find_package(ZLIB REQUIRED)
 find_package(BZip2 REQUIRED)
 find_package(LibLZMA REQUIRED)
 
-add_library(gpuprobe_dependencies INTERFACE)
-target_link_libraries(gpuprobe_dependencies INTERFACE
-  CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json CUDA::cudart_static Threads::Threads
-  LibArchive::LibArchive ZLIB::ZLIB BZip2::BZip2 LibLZMA::LibLZMA)
-
-# These come without a CMake package in most distributions.
-foreach(pair zstd:zstd.h lz4:lz4.h nettle:nettle/sha2.h numa:numa.h)
-  string(REPLACE ":" ";" pair ${pair})
-  list(GET pair 0 name)
-  list(GET pair 1 header)
+# Makes a target for a library that comes without a CMake package in most distributions.
+function(import_library name header)
   find_library(${name}_LIBRARY ${name} REQUIRED)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
-  target_link_libraries(gpuprobe_dependencies INTERFACE ${${name}_LIBRARY})
-  target_include_directories(gpuprobe_dependencies SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
-endforeach()
+  add_library(${name} INTERFACE)
+  target_link_libraries(${name} INTERFACE ${${name}_LIBRARY} ${ARGN})
+  target_include_directories(${name} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
+endfunction()
 
-# What a static libarchive needs besides, which depends on how it was built.
+import_library(zstd zstd.h)
+import_library(lz4 lz4.h)
+import_library(nettle nettle/sha2.h)
+import_library(numa numa.h)
+import_library(utf8proc utf8proc.h)
+import_library(elf libelf.h ZLIB::ZLIB zstd)
+import_library(dw elfutils/libdwfl.h elf BZip2::BZip2 LibLZMA::LibLZMA ${CMAKE_DL_LIBS})
+
+find_path(rapidjson_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
+add_library(rapidjson INTERFACE)
+target_include_directories(rapidjson SYSTEM INTERFACE ${rapidjson_INCLUDE_DIR})
+
+# What a static libarchive needs besides depends on how it was built.
 set(GPUPROBE_LIBARCHIVE_EXTRAS "" CACHE STRING "Further libraries that libarchive.a needs")
-target_link_libraries(gpuprobe_dependencies INTERFACE ${GPUPROBE_LIBARCHIVE_EXTRAS} ${CMAKE_DL_LIBS})
+add_library(archive_readers INTERFACE)
+target_link_libraries(archive_readers INTERFACE
+  LibArchive::LibArchive ZLIB::ZLIB BZip2::BZip2 LibLZMA::LibLZMA zstd lz4 nettle ${GPUPROBE_LIBARCHIVE_EXTRAS})
+
 set(CMAKE_FIND_LIBRARY_SUFFIXES .so .a)

@@ -6,6 +6,6 @@ if(NOT commit)
 endif()
 file(CONFIGURE OUTPUT ${OUTPUT} CONTENT [[
 #include "gpuprobe/cli/version.hpp"
-const char* const gpuprobe::tool_version = "@VERSION@";
-const char* const gpuprobe::tool_commit = "@commit@";
+const char* const gpuprobe::cli::tool_version = "@VERSION@";
+const char* const gpuprobe::cli::tool_commit = "@commit@";
 ]])

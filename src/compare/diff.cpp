@@ -8,18 +8,18 @@
 #include "gpuprobe/report/timings.hpp"
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::compare {
 namespace {
 
 /// Runs that are minutes or days apart differ by more than their own spread shows, and short phases most.
 Comparison compare_timings(const Timing& before, const Timing& after) {
   const Millis typical = median(before.samples);
-  if (typical >= Millis(20) || before.phase == phase::large_copy) {
+  if (typical >= Millis(20) || before.phase == Phase::large_copy) {
     return compare_samples(before.samples, after.samples, 0.2);
   }
   Comparison comparison = compare_samples(before.samples, after.samples, 1);
   // A step that happens once and takes under a millisecond is decided by page faults and the scheduler.
-  const bool steady = before.phase == phase::steady_launch || before.phase == phase::small_copy;
+  const bool steady = before.phase == Phase::steady_launch || before.phase == Phase::small_copy;
   comparison.noise += steady ? Millis{} : Millis(2);
   if (std::chrono::abs(comparison.after - comparison.before) <= comparison.noise) {
     comparison.change = Change::inconclusive;
@@ -69,9 +69,9 @@ RankedFacts file_facts(const Report& report) {
   RankedFacts facts;
   for (const File& file : report.files) {
     const std::string name = lasting_name(report, file.path);
-    const std::string built = file.toolkits.empty() ? "" : ", CUDA " + join(spelled(file.toolkits), " ");
+    const std::string built = file.toolkits.empty() ? "" : ", CUDA " + join(as_texts(file.toolkits), " ");
     if (file.targets.empty()) {
-      facts[name] = {join(spelled(file.cubin_archs), " ") + built};
+      facts[name] = {join(as_texts(file.cubin_archs), " ") + built};
     }
     for (const Target& target : file.targets) {
       const std::string size = target.jit ? " of " + format_decimal_bytes(target.jit_ptx_bytes) : "";
@@ -98,11 +98,12 @@ RankedFacts finding_facts(const Report& report) {
 }  // namespace
 
 Diff compare_reports(const Report& before, const Report& after) {
-  if (before.command != after.command || before.diff || before.fleet) {
+  if (before.command != after.command || before.command == Command::diff ||
+      before.command == Command::fleet) {
     throw Error(
         "cannot compare a report of {} with one of {}; both must come from the same measuring command or "
         "from scan",
-        before.command, after.command);
+        before.command.str(), after.command.str());
   }
   Diff diff{.command = before.command,
             .setup = changes_between(setup_facts(before), setup_facts(after)),
@@ -124,4 +125,4 @@ Diff compare_reports(const Report& before, const Report& after) {
   return diff;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::compare

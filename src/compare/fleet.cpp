@@ -6,7 +6,7 @@
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/report/statistics.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::compare {
 namespace {
 
 using Reading = FleetCensus::Reading;
@@ -75,9 +75,9 @@ Strings differences_from(const Facts& usual, const Facts& own) {
 }
 
 /// A sum says less than the part of it that is slow.
-bool is_sum(const std::string& name) {
-  return name == phase::cold_start || name == phase::cuda_malloc_bare || name == phase::first_kernel ||
-         name == phase::total;
+bool is_sum(const PhaseName& name) {
+  return name == Phase::cold_start || name == Phase::cuda_malloc_bare || name == Phase::first_kernel ||
+         name == Phase::total;
 }
 
 FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) {
@@ -170,4 +170,4 @@ Fleet FleetCensus::result() const {
   return fleet;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::compare

@@ -2,12 +2,12 @@
 
 #include <mutex>
 
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/report/load.hpp"
-#include "gpuprobe/scan/walk.hpp"
+#include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/parallel.hpp"
+#include "gpuprobe/util/walk.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::compare {
 namespace {
 
 class Gatherer {
@@ -85,10 +85,12 @@ std::vector<Unreadable> gather_reports(const Strings& paths,
     gatherer.read_file(walk.files()[at].paths.front(), walk.files()[at].named);
   });
   std::vector<Unreadable> skipped = gatherer.skipped();
-  skipped.insert(skipped.end(), walk.faults().unreadable.begin(), walk.faults().unreadable.end());
+  for (const WalkFault& fault : walk.faults()) {
+    skipped.push_back({fault.path, fault.reason});
+  }
   std::sort(skipped.begin(), skipped.end(),
             [](const Unreadable& a, const Unreadable& b) { return a.path < b.path; });
   return skipped;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::compare

@@ -1,12 +1,12 @@
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
-#include "gpuprobe/host/variables.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 /// What the files under `prefix` need in the cache of the GPU that needs most.
 std::uint64_t needed_cache_bytes(const Report& report, std::string_view prefix) {
-  std::map<Arch, std::uint64_t> by_arch;
+  std::map<cuda::Arch, std::uint64_t> by_arch;
   std::uint64_t most = 0;
   for (const File& file : report.files) {
     for (const Target& target : file.targets) {
@@ -45,30 +45,23 @@ Findings broken_cache_findings(const JitCache& cache, const std::string& subject
                    fmt::format("the JIT cache may hold only {}", format_bytes(cache.max_bytes)),
                    {needed != 0 ? fmt::format("It needs room for about {}.", format_bytes(needed))
                                 : "That is too little for most libraries."});
-  finding.commands = {fmt::format("export CUDA_CACHE_MAXSIZE={}", largest_cache_bytes)};
-  if (needed > largest_cache_bytes) {
+  finding.commands = {fmt::format("export CUDA_CACHE_MAXSIZE={}", cuda::largest_cache_bytes)};
+  if (needed > cuda::largest_cache_bytes) {
     finding.evidence.emplace_back(
         "That is more than the driver allows, so each program needs a cache of its own.");
   }
   return {finding};
 }
 
-Findings own_cache_findings(const Report& report, const JitCache& cache) {
-  const bool compiled = report.run && first_where(report.run->starts, [](const Start& start) {
-                                        return share_of(start, phase::ptx_jit).total > Millis{};
-                                      }) != nullptr;
-  std::uint64_t needed = needed_cache_bytes(report, "");
-  const bool matters = report.run ? compiled : needed != 0;
-  if (report.command != "init" && !matters) {
+/// `needed` is the room that the cache must have. Where it lies matters only if something `is_compiled`.
+Findings own_cache_findings(const Report& report, std::uint64_t needed, bool is_compiled) {
+  if (!report.cache || report.gpus.empty()) {
     return {};
   }
-  if (report.warm) {
-    needed = report.warm->needed_bytes != 0 ? cache.used_bytes.value_or(0) + report.warm->needed_bytes : 0;
-  }
+  const JitCache& cache = *report.cache;
   const std::string subject = cache.path.value_or("JIT cache");
   Findings findings = broken_cache_findings(cache, subject, needed);
   if (!findings.empty()) {
-    findings.front().severity = report.warm && report.warm->refused ? Severity::error : Severity::warning;
     return findings;
   }
   const std::string where =
@@ -82,16 +75,16 @@ Findings own_cache_findings(const Report& report, const JitCache& cache) {
         make_finding("jit-cache-network", subject, "the JIT cache is on a network file system", {where}));
   }
   for (Finding& finding : findings) {
-    finding.severity = matters ? Severity::warning : Severity::info;
+    finding.severity = is_compiled ? Severity::warning : Severity::info;
   }
   return findings;
 }
 
-Findings image_cache_findings(const Report& report, const ContainerImage& image) {
+Findings one_image_cache_findings(const Report& report, const ContainerImage& image) {
   const std::uint64_t needed = needed_cache_bytes(report, image.path + "!");
   const JitCache cache{.path = image.cache_path,
-                       .disabled = is_switched_on(image.environment, "CUDA_CACHE_DISABLE"),
-                       .max_bytes = cache_limit(image.environment),
+                       .disabled = cuda::is_switched_on(image.environment, "CUDA_CACHE_DISABLE"),
+                       .max_bytes = cuda::cache_limit(image.environment),
                        .unwritable = image.cache_unwritable};
   Findings findings = broken_cache_findings(cache, image.path, needed);
   if (findings.empty() && needed != 0 && !image.has_cache && !image.environment.contains("CUDA_CACHE_PATH")) {
@@ -108,16 +101,41 @@ Findings image_cache_findings(const Report& report, const ContainerImage& image)
 
 }  // namespace
 
-Findings cache_findings(const Report& report) {
-  Findings findings =
-      report.cache && !report.gpus.empty() ? own_cache_findings(report, *report.cache) : Findings();
-  if (report.scan) {
-    for (const ContainerImage& image : report.scan->images) {
-      const Findings more = image_cache_findings(report, image);
-      findings.insert(findings.end(), more.begin(), more.end());
-    }
+Findings init_cache_findings(const Report& report) {
+  const std::uint64_t needed = needed_cache_bytes(report, "");
+  return own_cache_findings(report, needed, needed != 0);
+}
+
+Findings run_cache_findings(const Report& report) {
+  const bool compiled = any_where(report.run.value().starts, [](const Start& start) {
+    return share_of(start, Phase::ptx_jit).total > Millis{};
+  });
+  if (!compiled) {
+    return {};
+  }
+  return own_cache_findings(report, needed_cache_bytes(report, ""), true);
+}
+
+Findings warm_cache_findings(const Report& report) {
+  const Warm& warm = report.warm.value();
+  if (!report.cache || needed_cache_bytes(report, "") == 0) {
+    return {};
+  }
+  const std::uint64_t needed =
+      warm.needed_bytes != 0 ? report.cache->used_bytes.value_or(0) + warm.needed_bytes : 0;
+  Findings findings = own_cache_findings(report, needed, true);
+  if (warm.refused && !findings.empty()) {
+    findings.front().severity = Severity::error;
   }
   return findings;
 }
 
-}  // namespace gpuprobe
+Findings image_cache_findings(const Report& report) {
+  Findings findings;
+  for (const ContainerImage& image : report.scan.value().images) {
+    append(findings, one_image_cache_findings(report, image));
+  }
+  return findings;
+}
+
+}  // namespace gpuprobe::diagnose

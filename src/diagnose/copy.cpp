@@ -2,14 +2,30 @@
 
 #include "gpuprobe/diagnose/rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
+
+namespace {
+
+std::string transfers_summary(const Transfers& transfers) {
+  const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device);
+  const Curve* pageable = find_curve(transfers.curves, Method::pageable, Direction::to_device);
+  if (pinned == nullptr || pageable == nullptr) {
+    return "Transfers could not be measured.";
+  }
+  const CopyPoint& small = pageable->points.front();
+  return fmt::format(
+      "Copies of {} reach the GPU at {} from pinned memory and {} from pageable. A process's first copy of "
+      "{} takes {}, and later ones {}.",
+      format_bytes(pinned->points.back().size_bytes), format_rate(pinned->points.back().bytes_per_second),
+      format_rate(pageable->points.back().bytes_per_second), format_bytes(small.size_bytes),
+      format_duration(small.first), format_duration(small.steady.median));
+}
+
+}  // namespace
 
 Findings copy_findings(const Report& report) {
   Findings findings;
-  if (!report.copy) {
-    return findings;
-  }
-  const Copy& machine = *report.copy;
+  const Copy& machine = report.copy.value();
   for (const Transfers& transfers : machine.gpus) {
     const std::string label = gpu_label(transfers.gpu);
     Strings evidence;
@@ -40,19 +56,22 @@ Findings copy_findings(const Report& report) {
   return findings;
 }
 
-std::string copy_summary(const Transfers& transfers) {
-  const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device);
-  const Curve* pageable = find_curve(transfers.curves, Method::pageable, Direction::to_device);
-  if (pinned == nullptr || pageable == nullptr) {
-    return "Transfers could not be measured.";
+void analyse_copies(Report& report) {
+  Copy& copy = report.copy.value();
+  for (Gpu& gpu : report.gpus) {
+    Transfers* transfers = first_where(copy.gpus, [&](const Transfers& one) { return one.gpu == gpu.index; });
+    if (transfers != nullptr) {
+      analyse_transfers(*transfers, copy);
+      gpu.summary = transfers_summary(*transfers);
+    }
   }
-  const CopyPoint& small = pageable->points.front();
-  return fmt::format(
-      "Copies of {} reach the GPU at {} from pinned memory and {} from pageable. A process's first copy of "
-      "{} takes {}, and later ones {}.",
-      format_bytes(pinned->points.back().size_bytes), format_rate(pinned->points.back().bytes_per_second),
-      format_rate(pageable->points.back().bytes_per_second), format_bytes(small.size_bytes),
-      format_duration(small.first), format_duration(small.steady.median));
 }
 
-}  // namespace gpuprobe
+std::string copy_summary(const Report& report) {
+  if (report.gpus.size() == 1) {
+    return report.gpus.front().summary;
+  }
+  return fmt::format("Transfers were timed on {}.", counted(report.gpus.size(), "GPU"));
+}
+
+}  // namespace gpuprobe::diagnose

@@ -1,8 +1,12 @@
 #include "gpuprobe/diagnose/diagnose.hpp"
 
+#include "gpuprobe/diagnose/diff_rules.hpp"
+#include "gpuprobe/diagnose/file_rules.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
+#include "gpuprobe/diagnose/run_rules.hpp"
+#include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 void sort_files_by_cost(std::vector<File>& files) {
@@ -10,7 +14,8 @@ void sort_files_by_cost(std::vector<File>& files) {
     std::tuple<bool, bool, std::uint64_t> worst{};
     for (const Target& target : file.targets) {
       const bool at_start = !target.on_demand && target.verdict != Verdict::native &&
-                            file.format != "static_archive" && file.format != "object";
+                            file.format != cuda::FileFormat::static_archive &&
+                            file.format != cuda::FileFormat::object;
       worst = std::max(worst, {at_start, target.verdict == Verdict::unsupported && at_start && file.machine,
                                target.jit_ptx_bytes});
     }
@@ -21,65 +26,73 @@ void sort_files_by_cost(std::vector<File>& files) {
   });
 }
 
-std::string overall_summary(const Report& report) {
-  const bool measured =
-      first_where(report.failures, [](const Failure& failure) { return !failure.gpu; }) == nullptr;
-  if (!measured) {
+using Rule = Findings (*)(const Report&);
+
+/// How the reports of one command are judged.
+struct Diagnosis {
+  /// Works out what the rules and the summary build on, and stores it in the report.
+  void (*derive)(Report&) = nullptr;
+  /// Findings of equal severity and cost keep this order.
+  std::vector<Rule> rules;
+  std::string (*summary)(const Report&) = nullptr;
+};
+
+Diagnosis diagnosis_for(Command command) {
+  switch (command) {
+    case Command::init:
+      return {.derive = summarise_cold_starts,
+              .rules = {failure_findings, unreadable_findings, file_findings, init_cache_findings,
+                        variable_findings, machine_findings},
+              .summary = init_summary};
+    case Command::scan:
+      return {.rules = {unreadable_findings, file_findings, image_cache_findings, image_variable_findings},
+              .summary = scan_summary};
+    case Command::run:
+      return {.rules = {run_findings, run_cache_findings, variable_findings}, .summary = run_summary};
+    case Command::warm:
+      return {.rules = {failure_findings, unreadable_findings, warm_file_findings, warm_findings,
+                        warm_cache_findings, variable_findings},
+              .summary = warm_summary};
+    case Command::copy:
+      return {.derive = analyse_copies,
+              .rules = {failure_findings, copy_findings, variable_findings, machine_findings},
+              .summary = copy_summary};
+    case Command::diff:
+      return {.rules = {diff_findings}, .summary = diff_summary};
+    case Command::fleet:
+      return {.rules = {broken_report_findings, fleet_findings}, .summary = fleet_summary};
+  }
+  throw Error("there are no rules for this command");
+}
+
+std::string overall_summary(const Report& report, const Diagnosis& diagnosis) {
+  const bool driver_failed = any_where(report.failures, [](const Failure& failure) { return !failure.gpu; });
+  if (driver_failed) {
     return fmt::format("Nothing could be measured: {}.",
                        explain_failure(report, report.failures.front()).summary);
   }
-  if (report.run) {
-    return run_summary(*report.run);
-  }
-  if (report.warm) {
-    return warm_summary(report, *report.warm);
-  }
-  if (report.diff) {
-    return diff_summary(*report.diff);
-  }
-  if (report.fleet) {
-    return fleet_summary(report, *report.fleet);
-  }
-  if (report.copy) {
-    return report.gpus.size() == 1
-               ? report.gpus.front().summary
-               : fmt::format("Transfers were timed on {}.", counted(report.gpus.size(), "GPU"));
-  }
-  return report.scan ? scan_summary(report) : init_summary(report);
-}
-
-void summarise_gpus(Report& report) {
-  for (Gpu& gpu : report.gpus) {
-    if (report.command == "init") {
-      gpu.summary = gpu_summary(report, gpu);
-    } else if (report.copy) {
-      Transfers& transfers =
-          *first_where(report.copy->gpus, [&](const Transfers& one) { return one.gpu == gpu.index; });
-      analyse_transfers(transfers, *report.copy);
-      gpu.summary = copy_summary(transfers);
-    }
-  }
+  return diagnosis.summary(report);
 }
 
 }  // namespace
 
 void diagnose(Report& report, const Report* baseline) {
+  const Diagnosis diagnosis = diagnosis_for(report.command.known().value());
   sort_files_by_cost(report.files);
-  summarise_gpus(report);
-  report.findings.clear();
-  for (const auto rule :
-       {failure_findings, file_findings, run_findings, warm_findings, copy_findings, diff_findings,
-        fleet_findings, cache_findings, variable_findings, machine_findings, budget_findings}) {
-    for (Finding& finding : rule(report)) {
-      report.findings.push_back(std::move(finding));
-    }
+  if (diagnosis.derive != nullptr) {
+    diagnosis.derive(report);
   }
+  report.findings.clear();
+  for (const Rule rule : diagnosis.rules) {
+    append(report.findings, rule(report));
+  }
+  append(report.findings, budget_findings(report));
   waive_findings(report, baseline);
   std::stable_sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
-    return std::pair(!a.waived, a.severity) > std::pair(!b.waived, b.severity);
+    return std::tuple(!a.waived, a.severity, a.time) > std::tuple(!b.waived, b.severity, b.time);
   });
-  report.summary = overall_summary(report);
+  report.summary = overall_summary(report, diagnosis);
   report.gate.exit_status = gate_status(report);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -1,6 +1,6 @@
 #include "gpuprobe/diagnose/rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 /// A failure with what is known of the machine, and the rules that name its cause.
@@ -11,9 +11,9 @@ class FailureCase {
         failure_(failure),
         driver_(report.driver.value_or(Driver())),
         library_(driver_.library.value_or(DriverLibrary())),
-        code_(failure.code.value_or(0)),
+        code_(failure.code.value_or(cuda::ErrorCode::success)),
         subject_(failure.file.value_or(failure.gpu ? gpu_label(*failure.gpu) : "driver")),
-        doing_(phase_label(failure.phase.empty() ? "start-up" : failure.phase)) {}
+        doing_(failure.phase == PhaseName() ? "start-up" : phase_label(failure.phase)) {}
 
   [[nodiscard]] Finding explain() const {
     for (const auto rule :
@@ -38,8 +38,9 @@ class FailureCase {
   [[nodiscard]] Finding found(std::string_view code, std::string summary, Strings evidence = {}) const {
     evidence.insert(
         evidence.begin(),
-        fmt::format("In {}: {}.", failure_.phase.empty() ? "start-up" : failure_.phase, failure_.detail));
-    for (const Phase& earlier : failure_.earlier_phases) {
+        fmt::format("In {}: {}.", failure_.phase == PhaseName() ? "start-up" : failure_.phase.str(),
+                    failure_.detail));
+    for (const PhaseTimes& earlier : failure_.earlier_phases) {
       if (failure_.kind == Failure::Kind::hang || failure_.kind == Failure::Kind::crash) {
         evidence.push_back(fmt::format("Before that, {} took {}.", phase_label(earlier.name),
                                        format_duration(earlier.first.value_or(Millis{}))));
@@ -55,7 +56,7 @@ class FailureCase {
   }
 
   [[nodiscard]] std::optional<Finding> wrong_library() const {
-    if (failure_.kind == Failure::Kind::load_error && failure_.phase == phase::driver_load) {
+    if (failure_.kind == Failure::Kind::load_error && failure_.phase == Phase::driver_load) {
       Strings evidence{module_evidence()};
       if (report_.host && report_.host->container) {
         evidence.push_back(fmt::format("This is a {} container.", *report_.host->container));
@@ -63,22 +64,24 @@ class FailureCase {
       return found("no-driver", "the NVIDIA driver's libcuda.so.1 could not be loaded", evidence);
     }
     const Strings evidence{fmt::format("The loader chose {}.", library_.path), module_evidence()};
-    if (code_ == 34) {
+    if (code_ == cuda::ErrorCode::stub_library) {
       return found("stub-driver", "the libcuda that was loaded is the toolkit's stub, not a driver",
                    evidence);
     }
-    const bool in_init = failure_.phase == phase::driver_init && code_ != 0;
+    const bool in_init = failure_.phase == Phase::driver_init && code_ != cuda::ErrorCode::success;
     if (in_init && report_.host && report_.host->wsl && !contains(library_.path, "/wsl/")) {
       return found("wsl-wrong-driver", "under WSL, a Linux libcuda was loaded in place of Windows' own",
                    {evidence.front()});
     }
-    if (code_ == 804 || (code_ == 803 && contains(library_.path, "compat"))) {
+    if (code_ == cuda::ErrorCode::compat_not_supported_on_device ||
+        (code_ == cuda::ErrorCode::system_driver_mismatch && contains(library_.path, "compat"))) {
       return found("compat-driver", "the forward-compatibility libcuda does not work on this machine",
                    evidence);
     }
     const bool differ = library_.version && driver_.kernel_module_version &&
                         library_.version != driver_.kernel_module_version;
-    if (code_ == 803 || (in_init && differ && !contains(library_.path, "compat"))) {
+    if (code_ == cuda::ErrorCode::system_driver_mismatch ||
+        (in_init && differ && !contains(library_.path, "compat"))) {
       return found("driver-mismatch", "libcuda does not match the kernel module", evidence);
     }
     return std::nullopt;
@@ -105,8 +108,8 @@ class FailureCase {
   }
 
   [[nodiscard]] std::optional<Finding> blocked_machine() const {
-    const bool starting = failure_.phase == phase::driver_init || failure_.phase == phase::context_create;
-    if (code_ == 802) {
+    const bool starting = failure_.phase == Phase::driver_init || failure_.phase == Phase::context_create;
+    if (code_ == cuda::ErrorCode::system_not_ready) {
       const auto waiting = std::count_if(driver_.boards.begin(), driver_.boards.end(),
                                          [](const Board& board) { return board.fabric_ready == false; });
       return found("fabric-not-ready", "the NVLink fabric is not ready",
@@ -114,7 +117,7 @@ class FailureCase {
                                                       counted(static_cast<std::size_t>(waiting), "GPU"))}
                                 : Strings());
     }
-    if ((code_ >= 805 && code_ <= 809) ||
+    if (cuda::is_mps_error(code_) ||
         (starting && failure_.kind == Failure::Kind::hang && driver_.mps && driver_.mps->other_user)) {
       return found("mps-unavailable", "the MPS daemon does not serve this user",
                    driver_.mps
@@ -124,15 +127,16 @@ class FailureCase {
     }
     const bool all_empty = !driver_.boards.empty() &&
                            std::all_of(driver_.boards.begin(), driver_.boards.end(), is_empty_mig_board);
-    if (code_ == 100 && all_empty) {
+    if (code_ == cuda::ErrorCode::no_device && all_empty) {
       return found("mig-no-instance", "MIG is on, but there is no MIG instance");
     }
-    if (code_ == 100 ||
-        (failure_.phase == phase::driver_init && code_ != 0 && !driver_.inaccessible_nodes.empty())) {
+    if (code_ == cuda::ErrorCode::no_device ||
+        (failure_.phase == Phase::driver_init && code_ != cuda::ErrorCode::success &&
+         !driver_.inaccessible_nodes.empty())) {
       return found("no-gpu", "the driver finds no GPU that it can use", no_gpu_evidence());
     }
-    if (code_ == 3 && failure_.phase == phase::driver_init && driver_.uvm_hmm == true &&
-        !driver_.boards.empty()) {
+    if (code_ == cuda::ErrorCode::not_initialized && failure_.phase == Phase::driver_init &&
+        driver_.uvm_hmm == true && !driver_.boards.empty()) {
       return found("uvm-fault", "cuInit fails in a fresh process although NVML works",
                    {"nvidia_uvm is loaded with HMM allowed."});
     }
@@ -140,13 +144,15 @@ class FailureCase {
   }
 
   [[nodiscard]] std::optional<Finding> known_error() const {
-    if (code_ == 221) {
+    if (code_ == cuda::ErrorCode::jit_compiler_not_found) {
       return found("jit-compiler-missing", "the driver cannot load libnvidia-ptxjitcompiler");
     }
-    if (code_ == 222) {
+    if (code_ == cuda::ErrorCode::unsupported_ptx_version) {
       return found("ptx-too-new", fmt::format("the driver is too old for the PTX of {}", subject_));
     }
-    if ((code_ == 35 || code_ == 36) && failure_.phase.starts_with("cuda_malloc")) {
+    if ((code_ == cuda::ErrorCode::insufficient_driver ||
+         code_ == cuda::ErrorCode::call_requires_newer_driver) &&
+        (failure_.phase == Phase::cuda_malloc_bare || failure_.phase == Phase::cuda_malloc_in_context)) {
       return found("runtime-too-new", "the runtime needs a newer driver",
                    library_.cuda_version
                        ? Strings{fmt::format("The driver supports CUDA {}.", library_.cuda_version->str())}
@@ -154,11 +160,12 @@ class FailureCase {
     }
     const Gpu* gpu = find_gpu(report_, failure_.gpu.value_or(-1));
     const Board* board = gpu != nullptr ? find_board(report_, *gpu) : nullptr;
-    if ((code_ == 46 || code_ == 2) && failure_.phase == phase::context_create && board != nullptr &&
-        board->process_count > 0) {
+    if ((code_ == cuda::ErrorCode::device_unavailable || code_ == cuda::ErrorCode::out_of_memory) &&
+        failure_.phase == Phase::context_create && board != nullptr && board->process_count > 0) {
       Finding finding = found("gpu-busy", fmt::format("{} is taken: {}", subject_,
-                                                      code_ == 2 ? "it has no memory for another context"
-                                                                 : "it allows no further process"));
+                                                      code_ == cuda::ErrorCode::out_of_memory
+                                                          ? "it has no memory for another context"
+                                                          : "it allows no further process"));
       finding.severity = Severity::error;
       return finding;
     }
@@ -169,7 +176,7 @@ class FailureCase {
   const Failure& failure_;
   Driver driver_;
   DriverLibrary library_;
-  int code_;
+  cuda::ErrorCode code_;
   std::string subject_;
   std::string doing_;
 };
@@ -193,11 +200,16 @@ Findings failure_findings(const Report& report) {
       same->evidence.push_back(finding.evidence.front());
     }
   }
+  return findings;
+}
+
+Findings unreadable_findings(const Report& report) {
+  Findings findings;
   for (const Unreadable& input : report.unreadable) {
-    findings.push_back(make_finding(report.fleet ? "broken-report" : "unreadable-input", input.path,
-                                    "cannot read " + input.path, {input.reason}));
+    findings.push_back(
+        make_finding("unreadable-input", input.path, "cannot read " + input.path, {input.reason}));
   }
   return findings;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

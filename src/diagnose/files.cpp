@@ -1,10 +1,10 @@
 #include <set>
 
-#include "gpuprobe/binary/releases.hpp"
-#include "gpuprobe/diagnose/rules.hpp"
+#include "gpuprobe/cuda/releases.hpp"
+#include "gpuprobe/diagnose/file_rules.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 std::string built_with(const Target& target) {
@@ -17,7 +17,7 @@ std::string contents_evidence(const File& file) {
        {std::pair{&file.cubin_archs, "native code"}, std::pair{&file.ptx_archs, "PTX"},
         std::pair{&file.lto_archs, "LTO IR"}}) {
     if (!archs->empty()) {
-      parts.push_back(fmt::format("{} for {}", kind, join(spelled(*archs), " ")));
+      parts.push_back(fmt::format("{} for {}", kind, join(as_texts(*archs), " ")));
     }
   }
   return parts.empty() ? "It has only images of a kind that gpuprobe does not know."
@@ -37,9 +37,9 @@ Finding file_finding(std::string_view code, const File& file, const Target& targ
 }
 
 std::string rebuild_remedy(const Target& target) {
-  const Arch arch{target.arch.number};
-  const auto first = first_release_for(arch);
-  const auto dropped = release_that_dropped(arch);
+  const cuda::Arch arch{target.arch.number};
+  const auto first = cuda::first_release_for(arch);
+  const auto dropped = cuda::release_that_dropped(arch);
   std::string toolkit = first ? fmt::format(", made with CUDA {} or later", first->str()) : "";
   if (dropped && target.toolkit >= dropped) {
     toolkit = fmt::format(", made with a CUDA release before {}", dropped->str());
@@ -69,11 +69,12 @@ Finding unsupported_finding(const Report& report, const File& file, const Target
     Finding finding =
         file_finding("ptx-too-new", file, target,
                      fmt::format("has no native code for {}, and PTX that is too new for the driver", arch));
-    const Version isa = target.ptx_isa.value_or(Version{});
-    finding.evidence.push_back(fmt::format("The PTX has ISA {}; a driver for CUDA {} reads up to {}.",
-                                           isa.str(), driver.value_or(Version{}).str(),
-                                           newest_isa(driver.value_or(Version{})).value_or(Version{}).str()));
-    const auto branch = branch_of_release(release_of_isa(isa).value_or(Version{}));
+    const cuda::Version isa = target.ptx_isa.value_or(cuda::Version{});
+    finding.evidence.push_back(
+        fmt::format("The PTX has ISA {}; a driver for CUDA {} reads up to {}.", isa.str(),
+                    driver.value_or(cuda::Version{}).str(),
+                    cuda::newest_isa(driver.value_or(cuda::Version{})).value_or(cuda::Version{}).str()));
+    const auto branch = cuda::branch_of_release(cuda::release_of_isa(isa).value_or(cuda::Version{}));
     finding.remedy =
         fmt::format("Upgrade the driver{}, or: {}", branch ? fmt::format(" to {} or later", *branch) : "",
                     rebuild_remedy(target));
@@ -100,8 +101,8 @@ std::string folder_of(const File& file) {
 }
 
 /// A program picks one of a set of loose images, so those for other GPUs are no fault.
-std::set<std::pair<std::string, Arch>> folders_with_fitting_images(const Report& report) {
-  std::set<std::pair<std::string, Arch>> folders;
+std::set<std::pair<std::string, cuda::Arch>> folders_with_fitting_images(const Report& report) {
+  std::set<std::pair<std::string, cuda::Arch>> folders;
   for (const File& file : report.files) {
     for (const Target& target : file.targets) {
       if (!file.machine && target.verdict != Verdict::unsupported) {
@@ -114,7 +115,7 @@ std::set<std::pair<std::string, Arch>> folders_with_fitting_images(const Report&
 
 void add_lesser_findings(const Report& report, const File& file, const Target& target, Findings& findings) {
   if (target.obstacle == Obstacle::no_image) {
-    if (!report.warm && !target.on_demand) {
+    if (!target.on_demand) {
       findings.push_back(file_finding("partial-image", file, target,
                                       fmt::format("has no code for {} in {} of its modules",
                                                   target.arch.str(), target.unloadable_modules)));
@@ -169,16 +170,13 @@ Finding jit_finding(const Report& report, const File& file, const Target& target
 
 Findings file_findings(const Report& report) {
   Findings findings;
-  if (report.run) {
-    return findings;  // a traced program is judged by what it did
-  }
   const auto fitting = folders_with_fitting_images(report);
   for (const File& file : report.files) {
     for (const Target& target : file.targets) {
       if (target.verdict == Verdict::unsupported) {
         Finding finding =
             unsupported_finding(report, file, target, target.obstacle.value_or(Obstacle::no_image));
-        if (report.warm || !is_loaded_as_it_is(file)) {
+        if (!is_loaded_as_it_is(file)) {
           finding.severity = !file.machine && fitting.contains({folder_of(file), target.arch})
                                  ? Severity::info
                                  : Severity::warning;
@@ -186,7 +184,7 @@ Findings file_findings(const Report& report) {
         findings.push_back(std::move(finding));
         continue;
       }
-      if (target.verdict == Verdict::jit && !report.warm) {
+      if (target.verdict == Verdict::jit) {
         findings.push_back(jit_finding(report, file, target));
       }
       add_lesser_findings(report, file, target, findings);
@@ -195,4 +193,15 @@ Findings file_findings(const Report& report) {
   return findings;
 }
 
-}  // namespace gpuprobe
+Findings warm_file_findings(const Report& report) {
+  Findings findings = file_findings(report);
+  std::erase_if(findings, [](const Finding& finding) {
+    return finding.code == "ptx-jit" || finding.code == "partial-image";
+  });
+  for (Finding& finding : findings) {
+    finding.severity = std::min(finding.severity, Severity::warning);
+  }
+  return findings;
+}
+
+}  // namespace gpuprobe::diagnose

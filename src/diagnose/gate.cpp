@@ -5,12 +5,12 @@
 #include "gpuprobe/report/statistics.hpp"
 #include "gpuprobe/report/timings.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 /// What a finding is about, and how bad it is.
 struct Standing {
-  std::tuple<std::string, std::string, std::optional<Arch>> key;
+  std::tuple<std::string, std::string, std::optional<cuda::Arch>> key;
   Severity severity;
   double ptx_bytes;
 };
@@ -42,7 +42,7 @@ void waive_known(Report& report, const Report& baseline) {
     if (std::any_of(first, last, [&](const Standing& then) {
           return now.severity <= then.severity && now.ptx_bytes <= then.ptx_bytes * tolerated_ptx_growth;
         })) {
-      report.findings[at].waived = "baseline";
+      report.findings[at].waived = Waiver::baseline;
     }
   }
 }
@@ -54,7 +54,7 @@ Findings budget_findings(const Report& report) {
   const std::vector<Timing> timings =
       report.gate.budgets.empty() ? std::vector<Timing>() : timings_of(report);
   for (const Budget& budget : report.gate.budgets) {
-    bool measured = budget.phase == phase::file_jit;  // no files, no JIT
+    bool measured = budget.phase == Phase::file_jit;  // no files, no JIT
     for (const Timing& timing : timings) {
       if (timing.phase != budget.phase) {
         continue;
@@ -62,19 +62,19 @@ Findings budget_findings(const Report& report) {
       measured = true;
       const Gpu* gpu = find_gpu(report, timing.gpu.value_or(-1));
       const Millis jit =
-          gpu != nullptr && budget.phase == phase::cold_start ? total_jit(report, gpu->arch) : Millis{};
+          gpu != nullptr && budget.phase == Phase::cold_start ? total_jit(report, gpu->arch) : Millis{};
       if (const Millis time = std::max(timing.first.value_or(Millis{}), median(timing.samples)) + jit;
           time > budget.limit) {
         findings.push_back(make_finding("over-budget", subject_of(timing),
-                                        fmt::format("{} takes {}, and its budget is {}", budget.phase,
+                                        fmt::format("{} takes {}, and its budget is {}", budget.phase.str(),
                                                     format_duration(time), format_duration(budget.limit)),
                                         {fmt::format("Measured for: {}.", subject_of(timing))}));
       }
     }
     if (!measured) {
       findings.push_back(
-          make_finding("over-budget", budget.phase,
-                       budget.phase + " was not measured, so its budget is not known to be met"));
+          make_finding("over-budget", budget.phase.str(),
+                       budget.phase.str() + " was not measured, so its budget is not known to be met"));
     }
   }
   return findings;
@@ -87,7 +87,7 @@ void waive_findings(Report& report, const Report* baseline) {
   for (Finding& finding : report.findings) {
     if (std::find(report.gate.ignored.begin(), report.gate.ignored.end(), finding.code) !=
         report.gate.ignored.end()) {
-      finding.waived = "ignore";
+      finding.waived = Waiver::ignore;
     }
     if (finding.code == "unreadable-input") {
       finding.waived.reset();
@@ -96,15 +96,15 @@ void waive_findings(Report& report, const Report* baseline) {
 }
 
 int gate_status(const Report& report) {
-  if (report.run) {
-    if (const Start* failed = failed_start(*report.run)) {
+  if (report.command == Command::run) {
+    if (const Start* failed = failed_start(report.run.value())) {
       return failed->exit_status;
     }
   }
   if (!report.failures.empty()) {
     return exit_status::not_measured;
   }
-  if (report.fleet ? report.fleet->reports == 0 : !report.unreadable.empty()) {
+  if (report.command == Command::fleet ? report.fleet.value().reports == 0 : !report.unreadable.empty()) {
     return exit_status::bad_input;
   }
   const bool failed = first_where(report.findings, [&](const Finding& finding) {
@@ -113,4 +113,4 @@ int gate_status(const Report& report) {
   return failed ? exit_status::gate_failed : exit_status::fine;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

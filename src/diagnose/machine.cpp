@@ -1,6 +1,6 @@
 #include "gpuprobe/diagnose/rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 /// A healthy cuInit takes 0.1 s for one GPU and 0.4 s for eight; without persistence, several seconds.
@@ -14,13 +14,13 @@ void add_init_findings(const Report& report, const Driver& driver, Findings& fin
     }
   }
   const Gpu* timed = first_where(
-      report.gpus, [](const Gpu& gpu) { return typical_run(gpu, phase::driver_init).has_value(); });
+      report.gpus, [](const Gpu& gpu) { return typical_run(gpu, Phase::driver_init).has_value(); });
   if (timed == nullptr) {
     return;
   }
-  const Millis init = typical_run(*timed, phase::driver_init).value_or(Millis{});
+  const Millis init = typical_run(*timed, Phase::driver_init).value_or(Millis{});
   const std::string init_evidence = fmt::format("Driver init takes {}.", format_duration(init));
-  const auto alone = typical_run(*timed, phase::driver_init_one_gpu);
+  const auto alone = typical_run(*timed, Phase::driver_init_one_gpu);
   const bool many = alone && init > 1.25 * *alone + Millis(20);
   if (many) {
     findings.push_back(make_finding(
@@ -60,7 +60,7 @@ void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu
 
 Findings machine_findings(const Report& report) {
   Findings findings;
-  if (!report.driver || report.gpus.empty() || (report.command != "init" && report.command != "copy")) {
+  if (!report.driver || report.gpus.empty()) {
     return findings;
   }
   const Driver& driver = *report.driver;
@@ -91,4 +91,4 @@ Findings machine_findings(const Report& report) {
   return findings;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

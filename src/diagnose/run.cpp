@@ -1,13 +1,13 @@
 #include <set>
 
-#include "gpuprobe/diagnose/rules.hpp"
+#include "gpuprobe/diagnose/run_rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 Millis host_time(const Start& start) {
-  return share_of(start, phase::host_work).startup + share_of(start, phase::library_load).startup +
-         share_of(start, phase::waiting).startup;
+  return share_of(start, Phase::host_work).startup + share_of(start, Phase::library_load).startup +
+         share_of(start, Phase::waiting).startup;
 }
 
 /// The CUDA error that a failed start may be put down to.
@@ -99,14 +99,14 @@ std::string main_cost(const Start& start) {
         " {} of it is on the host{}.", format_duration(host_time(start)),
         start.host_objects.empty() ? "" : ", most of all in " + base_name(start.host_objects.front().path));
   }
-  const bool jit = largest->phase == phase::ptx_jit;
+  const bool jit = largest->phase == Phase::ptx_jit;
   Strings sources;
   for (const Compilation& compilation : start.compilations) {
     if (compilation.source && (compilation.kind == Compilation::Kind::ptx_jit) == jit) {
       sources.push_back(base_name(*compilation.source));
     }
   }
-  if (sources.empty() || (!jit && largest->phase != phase::runtime_compile)) {
+  if (sources.empty() || (!jit && largest->phase != Phase::runtime_compile)) {
     return fmt::format(" The largest part is {}: {}.", phase_label(largest->phase),
                        format_duration(largest->startup));
   }
@@ -126,7 +126,7 @@ Findings run_findings(const Report& report) {
     findings.push_back(std::move(finding));
   }
   add_host_findings(start, findings);
-  if (const Millis pinning = share_of(start, phase::pinned_allocation).total; pinning >= Millis(500)) {
+  if (const Millis pinning = share_of(start, Phase::pinned_allocation).total; pinning >= Millis(500)) {
     findings.push_back(
         make_finding("slow-pinning", "command", "pinning host memory took " + format_duration(pinning),
                      {fmt::format("The timed calls pinned {}.", format_bytes(start.pinned_bytes))}));
@@ -144,7 +144,8 @@ Findings run_findings(const Report& report) {
   return findings;
 }
 
-std::string run_summary(const Run& run) {
+std::string run_summary(const Report& report) {
+  const Run& run = report.run.value();
   if (run.starts.empty()) {
     return "The command was not started.";
   }
@@ -161,7 +162,7 @@ std::string run_summary(const Run& run) {
   text += main_cost(start);
   if (const auto compiling = compile_finding(start);
       compiling && compiling->severity == Severity::warning && !contains(text, "compiling with")) {
-    const Share share = share_of(start, phase::runtime_compile);
+    const Share share = share_of(start, Phase::runtime_compile);
     text += share.startup < 0.9 * share.total
                 ? fmt::format(" Of the whole run's {}, {}.", format_duration(start.wall), compiling->summary)
                 : fmt::format(" {}.", compiling->summary);
@@ -173,9 +174,9 @@ std::string run_summary(const Run& run) {
     text += fmt::format(" It was {} during {}.", start.ending == Ending::until ? "stopped" : "killed",
                         *start.last_activity);
   } else if (const CallError* error = fatal_error(start)) {
-    text += fmt::format(" It failed after {} returned {}.", error->call, error->code);
+    text += fmt::format(" It failed after {} returned {}.", error->call, cuda::number_of(error->code));
   }
   return text;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -1,12 +1,13 @@
-#include "gpuprobe/diagnose/rules.hpp"
+#include "gpuprobe/diagnose/file_rules.hpp"
+#include "gpuprobe/diagnose/run_rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 std::string will_pay_again(const Run& run) {
   if (run.starts.size() > 1) {
     const Start& next = run.starts[1];
-    const Millis again = share_of(next, phase::ptx_jit).total;
+    const Millis again = share_of(next, Phase::ptx_jit).total;
     return again > Millis{} ? fmt::format("The next start paid again: {}.", format_duration(again))
                             : "The next start hit the cache and compiled nothing.";
   }
@@ -48,7 +49,7 @@ Finding observed_jit_finding(const Report& report, const Run& run, const Compila
 }  // namespace
 
 std::optional<Finding> compile_finding(const Start& start) {
-  const Millis time = share_of(start, phase::runtime_compile).total;
+  const Millis time = share_of(start, Phase::runtime_compile).total;
   Strings names;
   Strings evidence;
   for (const Compilation& compilation : start.compilations) {
@@ -65,10 +66,10 @@ std::optional<Finding> compile_finding(const Start& start) {
   if (names.empty()) {
     return std::nullopt;
   }
-  const Millis gpu_work = share_of(start, phase::gpu_work).total;
+  const Millis gpu_work = share_of(start, Phase::gpu_work).total;
   if (start.launches.count != 0) {
     evidence.push_back(fmt::format("Launching, copying and waiting for the GPU took {} in all.",
-                                   format_duration(gpu_work + share_of(start, phase::first_launch).total)));
+                                   format_duration(gpu_work + share_of(start, Phase::first_launch).total)));
   }
   Finding finding = make_finding(
       "runtime-compile", names.front(),
@@ -92,4 +93,4 @@ Findings compilation_findings(const Report& report, const Run& run) {
   return findings;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

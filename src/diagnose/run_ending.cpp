@@ -1,18 +1,22 @@
-#include "gpuprobe/diagnose/rules.hpp"
+#include "gpuprobe/diagnose/run_rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 Finding call_error_finding(const Report& report, const CallError& error) {
-  const std::string detail = fmt::format("{} returned {} in process {}", error.call, error.code, error.pid);
-  if (error.after_fork && error.code == 3) {
+  const std::string detail =
+      fmt::format("{} returned {} in process {}", error.call, cuda::number_of(error.code), error.pid);
+  if (error.after_fork && error.code == cuda::ErrorCode::not_initialized) {
     return make_finding("fork-after-init", "command",
                         "a process that was forked after cuInit tried to use CUDA", {detail + "."});
   }
-  if (error.code != 209 && error.code != 222 && error.code != 223) {
-    return explain_failure(report, {.phase = error.call == "cuInit" ? phase::driver_init : "the command",
-                                    .code = error.code,
-                                    .detail = detail});
+  if (error.code != cuda::ErrorCode::no_binary_for_gpu &&
+      error.code != cuda::ErrorCode::unsupported_ptx_version &&
+      error.code != cuda::ErrorCode::jit_compilation_disabled) {
+    return explain_failure(report,
+                           {.phase = error.call == "cuInit" ? PhaseName(Phase::driver_init) : PhaseName(),
+                            .code = error.code,
+                            .detail = detail});
   }
   Strings files;
   for (const File& file : report.files) {
@@ -21,11 +25,13 @@ Finding call_error_finding(const Report& report, const CallError& error) {
       files.push_back(file.path);
     }
   }
-  Finding finding = make_finding(error.code == 222 ? "ptx-too-new" : "no-kernel-image",
-                                 files.size() == 1 ? files.front() : "command",
-                                 error.code == 222 ? "the program's PTX is too new for the driver"
-                                                   : "the program has no code that loads on this GPU",
-                                 {detail + "."});
+  Finding finding =
+      make_finding(error.code == cuda::ErrorCode::unsupported_ptx_version ? "ptx-too-new" : "no-kernel-image",
+                   files.size() == 1 ? files.front() : "command",
+                   error.code == cuda::ErrorCode::unsupported_ptx_version
+                       ? "the program's PTX is too new for the driver"
+                       : "the program has no code that loads on this GPU",
+                   {detail + "."});
   if (!files.empty()) {
     finding.evidence.push_back(fmt::format("Of the loaded files, {} cannot load here.", listing(files, 5)));
   }
@@ -53,4 +59,4 @@ void add_ending_findings(const Report& report, const Start& start, Findings& fin
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -3,7 +3,7 @@
 #include "gpuprobe/diagnose/rules.hpp"
 #include "gpuprobe/report/comparison.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 /// Each method is timed in a process of its own, and latency differs by this much between processes.
@@ -180,4 +180,4 @@ void analyse_transfers(Transfers& transfers, const Copy& machine) {
   choose_node(transfers, machine);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -1,8 +1,8 @@
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 
 #include "gpuprobe/diagnose/rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 namespace {
 
 /// `where` is empty for this process, and otherwise names an image.
@@ -16,18 +16,18 @@ Findings check_environment(const Environment& environment, const Strings& misspe
                                     {where.empty() ? "It is set in the environment."
                                                    : fmt::format("It is set by the ENV of {}.", where)}));
   };
-  if (const auto name = variable_forcing_jit(environment)) {
+  if (const auto name = cuda::variable_forcing_jit(environment)) {
     add("jit-forced", *name, "makes the driver ignore native code");
   }
-  if (const auto name = variable_disabling_jit(environment)) {
+  if (const auto name = cuda::variable_disabling_jit(environment)) {
     add("jit-disabled", *name, "stops PTX from loading");
   }
   for (const auto& name : misspelt) {
     add("misspelt-variable", name, "has no effect");
-    findings.back().remedy = fmt::format("Rename it to {}.", intended_variable(name).value_or(name));
+    findings.back().remedy = fmt::format("Rename it to {}.", cuda::intended_variable(name).value_or(name));
   }
   for (const auto& [name, value] : environment) {
-    if (const auto expected = expected_value(name, value)) {
+    if (const auto expected = cuda::expected_value(name, value)) {
       add("invalid-variable", name, "is not a value that CUDA takes");
       findings.back().remedy = fmt::format("Set it to {}.", *expected);
     } else if ((name == "CUDA_MODULE_LOADING" || name == "CUDA_MODULE_DATA_LOADING") &&
@@ -51,13 +51,15 @@ Findings variable_findings(const Report& report) {
                                     {"cuModuleGetLoadingMode says so, and CUDA_MODULE_LOADING is not set."}));
     findings.back().severity = Severity::info;
   }
-  if (report.scan) {
-    for (const ContainerImage& image : report.scan->images) {
-      const Findings more = check_environment(image.environment, image.misspelt_variables, image.path);
-      findings.insert(findings.end(), more.begin(), more.end());
-    }
+  return findings;
+}
+
+Findings image_variable_findings(const Report& report) {
+  Findings findings;
+  for (const ContainerImage& image : report.scan.value().images) {
+    append(findings, check_environment(image.environment, image.misspelt_variables, image.path));
   }
   return findings;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -1,13 +1,10 @@
 #include "gpuprobe/diagnose/rules.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 
 Findings warm_findings(const Report& report) {
   Findings findings;
-  if (!report.warm) {
-    return findings;
-  }
-  const Warm& warm = *report.warm;
+  const Warm& warm = report.warm.value();
   const std::string cache = report.cache && report.cache->path ? *report.cache->path : "the JIT cache";
   std::map<std::string, std::uint64_t> missing;
   for (const WarmModule& module : warm.modules) {
@@ -33,7 +30,8 @@ Findings warm_findings(const Report& report) {
   return findings;
 }
 
-std::string warm_summary(const Report& report, const Warm& warm) {
+std::string warm_summary(const Report& report) {
+  const Warm& warm = report.warm.value();
   using State = WarmModule::State;
   const std::string all = counted(warm.modules.size(), "module");
   const std::size_t missing = count_modules(warm, State::missing);
@@ -68,4 +66,4 @@ std::string warm_summary(const Report& report, const Warm& warm) {
                      format_duration(compile_time(warm)));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -9,9 +9,10 @@
 #include <algorithm>
 #include <set>
 
+#include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 namespace {
 
 /// The value on the first line of `file` that starts with `key`, after `separator`.
@@ -80,37 +81,36 @@ utsname system_names() {
 
 }  // namespace
 
-Host describe_host() {
+System describe_system() {
   const utsname names = system_names();
   return {.name = names.nodename,
           .os = keyed_value("/etc/os-release", "PRETTY_NAME", '='),
           .kernel = fmt::format("{} {}", &names.release[0], &names.machine[0]),
           .cpu = keyed_value("/proc/cpuinfo", "model name", ':'),
-          .cpu_count = usable_cpus(),
-          .container = container_runtime(),
+
           .wsl = contains(lower(read_system_file("/proc/sys/kernel/osrelease").value_or("")), "microsoft")};
 }
 
-Identity current_identity() {
-  Identity identity{.host = system_names().nodename};
+Account current_account() {
+  Account result;
   const auto add = [](Strings& list, const std::optional<std::string>& value) {
     if (value && !value->empty()) {
       list.push_back(*value);
     }
   };
-  add(identity.homes, get_variable("HOME"));
-  add(identity.users, get_variable("USER"));
+  add(result.homes, get_variable("HOME"));
+  add(result.users, get_variable("USER"));
   if (const passwd* account = ::getpwuid(::getuid())) {
-    add(identity.users, account->pw_name);
-    add(identity.homes, account->pw_dir);
+    add(result.users, account->pw_name);
+    add(result.homes, account->pw_dir);
   }
-  add(identity.users, get_variable("LOGNAME"));
-  add(identity.users, get_variable("SUDO_USER"));
-  if (!identity.homes.empty()) {
+  add(result.users, get_variable("LOGNAME"));
+  add(result.users, get_variable("SUDO_USER"));
+  if (!result.homes.empty()) {
     std::error_code ignored;
-    add(identity.homes, fs::canonical(identity.homes.front(), ignored).string());
+    add(result.homes, fs::canonical(result.homes.front(), ignored).string());
   }
-  return identity;
+  return result;
 }
 
 std::optional<std::string> container_runtime() {
@@ -165,4 +165,4 @@ std::optional<std::uint64_t> available_memory() {
   return available;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

@@ -6,33 +6,26 @@
 #include <numeric>
 #include <set>
 
-#include "gpuprobe/host/host.hpp"
-#include "gpuprobe/host/variables.hpp"
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 namespace {
 
-struct Mount {
-  std::string point;
-  std::string type;
-};
-
-Mount mount_under(const fs::path& path) {
-  std::error_code ignored;
-  const std::string wanted = fs::weakly_canonical(path, ignored).string() + "/";
-  Mount best;
-  for (const auto& line : split(read_system_file("/proc/self/mounts").value_or(""), "\n")) {
-    const Strings words = split(line, " ");
-    const std::string point = words.size() > 2 ? replace_all(words[1], "\\040", " ") : "?";
-    if ((point == "/" || wanted.starts_with(point + "/")) && point.size() >= best.point.size()) {
-      best = {point, words[2]};
+/// Only the driver's own layout is walked, since CUDA_CACHE_PATH may name a directory with much else in it.
+Strings buckets() {
+  constexpr std::string_view digits = "0123456789abcdef";
+  Strings names;
+  for (const char first : digits) {
+    for (const char second : digits) {
+      names.push_back({first, '/', second, '/'});
     }
   }
-  return best;
+  return names;
 }
 
-std::optional<std::string> write_obstacle(const fs::path& cache) {
+}  // namespace
+
+std::optional<std::string> cache_write_obstacle(const fs::path& cache) {
   const auto refusal = [](const fs::path& path, int mode) -> std::optional<std::string> {
     if (::access(path.c_str(), mode) == 0) {
       return std::nullopt;
@@ -51,39 +44,6 @@ std::optional<std::string> write_obstacle(const fs::path& cache) {
   std::error_code ignored;
   return fs::is_directory(existing, ignored) ? refusal(existing, W_OK | X_OK)
                                              : fmt::format("{}: {}", existing.string(), errno_text(ENOTDIR));
-}
-
-/// Only the driver's own layout is walked, since CUDA_CACHE_PATH may name a directory with much else in it.
-Strings buckets() {
-  constexpr std::string_view digits = "0123456789abcdef";
-  Strings names;
-  for (const char first : digits) {
-    for (const char second : digits) {
-      names.push_back({first, '/', second, '/'});
-    }
-  }
-  return names;
-}
-
-}  // namespace
-
-JitCache describe_cache(const Environment& environment) {
-  JitCache cache{.path = cache_directory(environment),
-                 .disabled = is_switched_on(environment, "CUDA_CACHE_DISABLE"),
-                 .max_bytes = cache_limit(environment)};
-  if (!cache.path) {
-    return cache;
-  }
-  static const std::set<std::string> network_types{"nfs",  "nfs4",   "cifs",       "smb3",          "lustre",
-                                                   "gpfs", "beegfs", "ceph",       "wekafs",        "panfs",
-                                                   "afs",  "9p",     "fuse.sshfs", "fuse.glusterfs"};
-  const Mount mount = mount_under(*cache.path);
-  cache.used_bytes = cache_size(*cache.path);
-  cache.unwritable = write_obstacle(*cache.path);
-  cache.file_system = mount.type.empty() ? std::nullopt : std::optional(mount.type);
-  cache.network = network_types.contains(mount.type);
-  cache.ephemeral = container_runtime() && (mount.point == "/" || mount.type == "tmpfs");
-  return cache;
 }
 
 CacheEntries cache_entries(const fs::path& directory) {
@@ -117,4 +77,4 @@ std::uint64_t total_size(const CacheEntries& entries) {
                          [](std::uint64_t sum, const auto& entry) { return sum + entry.second; });
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

@@ -3,48 +3,49 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "gpuprobe/cuda/arch.hpp"
 #include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 namespace {
 
 std::optional<std::string> kernel_module_version() {
   const std::string text = read_system_file("/proc/driver/nvidia/version").value_or("");
   for (const auto& word : split(text.substr(0, text.find('\n')), " ")) {
-    if (Version::parse(word)) {
+    if (cuda::Version::parse(word)) {
       return word;
     }
   }
   return read_system_file("/sys/module/nvidia/version");
 }
 
-std::optional<Mps> find_mps() {
+std::optional<MpsPipe> find_mps() {
   const fs::path directory = get_variable("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
   struct stat status {};
   if (::stat((directory / "control").c_str(), &status) != 0 &&
       (errno != EACCES || ::stat(directory.c_str(), &status) != 0)) {
     return std::nullopt;
   }
-  return Mps{directory, status.st_uid != 0 && status.st_uid != ::geteuid()};
+  return MpsPipe{directory, status.st_uid != 0 && status.st_uid != ::geteuid()};
 }
 
 }  // namespace
 
-DriverLibrary describe_driver_library(const std::string& path) {
+DriverFile describe_driver_file(const std::string& path) {
   std::error_code problem;
   const fs::path real = fs::canonical(path, problem);
-  DriverLibrary library{.path = problem ? path : real.string()};
+  DriverFile library{.path = problem ? path : real.string()};
   const std::string suffix = replace_all(base_name(library.path), "libcuda.so.", "");
   // WSL's libcuda.so.1.1 carries no driver version.
-  if (const auto named = Version::parse(suffix); named && named->major > 100) {
+  if (const auto named = cuda::Version::parse(suffix); named && named->major > 100) {
     library.version = suffix;
   }
   return library;
 }
 
-Driver describe_kernel_driver() {
-  Driver driver{.kernel_module_version = kernel_module_version(), .mps = find_mps()};
+KernelDriver describe_kernel_driver() {
+  KernelDriver driver{.version = kernel_module_version(), .mps = find_mps()};
   const fs::path devices = "/sys/bus/pci/drivers/nvidia";
   for (const auto& address : list_directory(devices)) {
     if (read_system_file(devices / address / "power/runtime_status") == "suspended") {
@@ -66,4 +67,4 @@ Driver describe_kernel_driver() {
   return driver;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

@@ -8,7 +8,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 namespace {
 
 using Bitmask = std::unique_ptr<bitmask, decltype(&numa_bitmask_free)>;
@@ -21,8 +21,8 @@ bool has_bit(const bitmask* mask, int bit) {
 
 }  // namespace
 
-Copy describe_numa() {
-  Copy machine;
+NumaTopology describe_numa() {
+  NumaTopology machine;
   // Container runtimes often forbid the memory policy calls, but still show the topology.
   const Bitmask memory = numa_available() == 0 ? owned_mask(numa_get_membind()) : owned_mask(nullptr);
   const Bitmask allowed = owned_mask(numa_allocate_cpumask());
@@ -49,12 +49,10 @@ Copy describe_numa() {
   return machine;
 }
 
-void locate_device(const std::string& pci_bus_id, Transfers& transfers) {
+DevicePlace locate_device(const std::string& pci_bus_id) {
   const fs::path device = fs::path("/sys/bus/pci/devices") / pci_bus_id;
-  if (const auto node = parse_integer<int>(read_system_file(device / "numa_node").value_or("")); node >= 0) {
-    transfers.node = node;
-  }
-  transfers.cpus = read_system_file(device / "local_cpulist");
+  const auto node = parse_integer<int>(read_system_file(device / "numa_node").value_or(""));
+  return {.node = node >= 0 ? node : std::nullopt, .cpus = read_system_file(device / "local_cpulist")};
 }
 
 std::optional<std::string> bind_to_node(int node) {
@@ -74,4 +72,4 @@ std::optional<std::string> bind_to_node(int node) {
   return std::nullopt;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

@@ -6,7 +6,7 @@
 #include "gpuprobe/host/jit_cache.hpp"
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 namespace {
 
 constexpr mode_t others_pass = S_IXGRP | S_IXOTH;
@@ -80,4 +80,4 @@ std::optional<std::string> share_cache(const fs::path& directory, bool listable)
   return std::nullopt;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

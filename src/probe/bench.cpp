@@ -2,26 +2,29 @@
 
 #include <set>
 
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/host/host.hpp"
 #include "gpuprobe/host/jit_cache.hpp"
 #include "gpuprobe/host/kernel_driver.hpp"
-#include "gpuprobe/host/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/scan/judge.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
-const Event* find_event(const std::vector<Event>& events, Event::Kind kind, std::string_view phase) {
-  return first_where(events, [&](const Event& event) { return event.kind == kind && event.phase == phase; });
+const worker::Event* find_event(const std::vector<worker::Event>& events, worker::Event::Kind kind,
+                                report::Phase phase) {
+  return first_where(events,
+                     [&](const worker::Event& event) { return event.kind == kind && event.phase == phase; });
 }
 
-Failure failure_before_listing(const Outcome& first) {
-  Failure failure = first.failure.value_or(
-      Failure{.phase = phase::device_query, .code = 100, .detail = "the driver lists no GPU"});
-  for (const Event& event : first.events) {
-    if (event.kind == Event::Kind::end) {
+report::Failure failure_before_listing(const Outcome& first) {
+  report::Failure failure = first.failure.value_or(report::Failure{.phase = report::Phase::device_query,
+                                                                   .code = cuda::ErrorCode::no_device,
+                                                                   .detail = "the driver lists no GPU"});
+  for (const worker::Event& event : first.events) {
+    if (event.kind == worker::Event::Kind::end) {
       failure.earlier_phases.push_back({.name = event.phase, .first = event.time, .median = event.time});
     }
   }
@@ -30,38 +33,31 @@ Failure failure_before_listing(const Outcome& first) {
 
 }  // namespace
 
-std::optional<Millis> Outcome::time_of(std::string_view phase) const {
-  const Event* event = find_event(events, Event::Kind::end, phase);
+std::optional<Millis> Outcome::time_of(report::Phase phase) const {
+  const worker::Event* event = find_event(events, worker::Event::Kind::end, phase);
   return event != nullptr ? std::optional(event->time) : std::nullopt;
 }
 
-std::optional<std::string> Outcome::skip_reason(std::string_view phase) const {
-  const Event* event = find_event(events, Event::Kind::skip, phase);
+std::optional<std::string> Outcome::skip_reason(report::Phase phase) const {
+  const worker::Event* event = find_event(events, worker::Event::Kind::skip, phase);
   return event != nullptr ? std::optional(event->text) : std::nullopt;
 }
 
-void describe_machine(Report& report) {
-  report.host = describe_host();
-  report.environment = current_environment();
-  report.misspelt_variables = misspelt_variables(report.environment);
-  report.driver = describe_kernel_driver();
-  report.cache = describe_cache(report.environment);
-}
-
 void Bench::discover(const Outcome& first) {
-  Driver& driver = report_.driver ? *report_.driver : report_.driver.emplace();
-  driver.library = first.last(&Event::library);
-  const auto listed = first.last(&Event::gpus);
-  const Outcome inventory = try_run({}, {.task = Task::inventory});
-  driver.boards = inventory.last(&Event::boards).value_or(std::vector<Board>());
-  driver.nvml_error = inventory.failure ? inventory.failure->detail : inventory.skip_reason(phase::inventory);
+  report::Driver& driver = report_.driver ? *report_.driver : report_.driver.emplace();
+  driver.library = first.last(&worker::Event::library);
+  const auto listed = first.last(&worker::Event::gpus);
+  const Outcome inventory = try_run({}, {.task = worker::Task::inventory});
+  driver.boards = inventory.last(&worker::Event::boards).value_or(std::vector<report::Board>());
+  driver.nvml_error =
+      inventory.failure ? inventory.failure->detail : inventory.skip_reason(report::Phase::inventory);
   if (!listed || listed->empty()) {
     report_.failures.push_back(failure_before_listing(first));
     return;
   }
   report_.visible_gpus = static_cast<int>(listed->size());
   report_.gpus = *listed;
-  for (const Gpu& gpu : report_.gpus) {
+  for (const report::Gpu& gpu : report_.gpus) {
     seats_.push_back({gpu.index, gpu.index});
   }
   add_mig_instances();
@@ -71,10 +67,11 @@ void Bench::discover(const Outcome& first) {
 /// A process sees at most one MIG instance of a board, so the others each need a worker that names them.
 void Bench::add_mig_instances() {
   const auto visible = get_variable("CUDA_VISIBLE_DEVICES");
-  for (const Board& board : report_.driver.value_or(Driver()).boards) {
-    for (const MigInstance& instance : board.mig_instances) {
-      const bool listed =
-          first_where(report_.gpus, [&](const Gpu& gpu) { return gpu.uuid == instance.uuid; }) != nullptr;
+  for (const report::Board& board : report_.driver.value_or(report::Driver()).boards) {
+    for (const report::MigInstance& instance : board.mig_instances) {
+      const bool listed = first_where(report_.gpus, [&](const report::Gpu& gpu) {
+                            return gpu.uuid == instance.uuid;
+                          }) != nullptr;
       if (!listed && (!visible || contains(*visible, instance.uuid))) {
         const int index = static_cast<int>(report_.gpus.size());
         report_.gpus.push_back({.index = index,
@@ -93,13 +90,13 @@ void Bench::apply_selectors() {
   if (options_.selectors.empty()) {
     return;
   }
-  std::vector<Gpu> chosen;
+  std::vector<report::Gpu> chosen;
   std::vector<Seat> chosen_seats;
   for (const auto& selector : options_.selectors) {
-    const auto matches = [&](const Gpu& gpu) { return is_selected_by(gpu, selector); };
+    const auto matches = [&](const report::Gpu& gpu) { return report::is_selected_by(gpu, selector); };
     if (const auto count = std::count_if(report_.gpus.begin(), report_.gpus.end(), matches); count != 1) {
       Strings known;
-      for (const Gpu& gpu : report_.gpus) {
+      for (const report::Gpu& gpu : report_.gpus) {
         known.push_back(fmt::format("{} ({})", gpu.index, gpu.uuid));
       }
       throw Error("--gpu {} matches {}; the visible GPUs are {}", selector,
@@ -118,26 +115,26 @@ std::vector<Seat> Bench::seats_by_model() const {
   std::set<std::string> models;
   std::vector<Seat> distinct;
   for (const Seat& seat : seats_) {
-    const bool failed = first_where(report_.failures, [&](const Failure& failure) {
+    const bool failed = first_where(report_.failures, [&](const report::Failure& failure) {
                           return failure.gpu == seat.index && !failure.file;
                         }) != nullptr;
-    if (!failed && models.insert(find_gpu(report_, seat.index)->name).second) {
+    if (!failed && models.insert(report::find_gpu(report_, seat.index)->name).second) {
       distinct.push_back(seat);
     }
   }
   return distinct;
 }
 
-Gpu& Bench::gpu(const Seat& seat) {
-  return *first_where(report_.gpus, [&](const Gpu& gpu) { return gpu.index == seat.index; });
+report::Gpu& Bench::gpu(const Seat& seat) {
+  return *first_where(report_.gpus, [&](const report::Gpu& gpu) { return gpu.index == seat.index; });
 }
 
-LoadConditions Bench::conditions(const Seat& seat) const {
-  return load_conditions(find_gpu(report_, seat.index)->arch.value_or(Arch{}), driver_release(report_),
-                         report_.environment);
+binary::LoadConditions Bench::conditions(const Seat& seat) const {
+  return scan::load_conditions(report::find_gpu(report_, seat.index)->arch.value_or(cuda::Arch{}),
+                               report::driver_release(report_), report_.environment);
 }
 
-std::unique_ptr<WorkerProcess> Bench::start(const Seat& seat, Request request,
+std::unique_ptr<WorkerProcess> Bench::start(const Seat& seat, worker::Request request,
                                             EnvironmentChanges environment) const {
   throw_if_interrupted();
   request.device = environment.contains("CUDA_VISIBLE_DEVICES") ? 0 : seat.ordinal;
@@ -148,23 +145,24 @@ std::unique_ptr<WorkerProcess> Bench::start(const Seat& seat, Request request,
 Outcome Bench::follow(WorkerProcess& worker) {
   Outcome outcome;
   std::string running;
-  while (!worker.ended() && (outcome.events.empty() || outcome.events.back().kind != Event::Kind::ready)) {
+  while (!worker.ended() &&
+         (outcome.events.empty() || outcome.events.back().kind != worker::Event::Kind::ready)) {
     WorkerProcess::await_any({&worker});
-    for (Event& event : worker.take_events()) {
-      running = event.kind == Event::Kind::begin ? ": " + phase_label(event.phase) : running;
+    for (worker::Event& event : worker.take_events()) {
+      running = event.kind == worker::Event::Kind::begin ? ": " + report::phase_label(event.phase) : running;
       outcome.events.push_back(std::move(event));
     }
     progress_.show(activity_ + running);
   }
-  outcome.failure = outcome.last(&Event::failure);
+  outcome.failure = outcome.last(&worker::Event::failure);
   return outcome;
 }
 
-Outcome Bench::try_run(const Seat& seat, Request request, EnvironmentChanges environment) {
+Outcome Bench::try_run(const Seat& seat, worker::Request request, EnvironmentChanges environment) {
   return follow(*start(seat, std::move(request), std::move(environment)));
 }
 
-Outcome Bench::run(const Seat& seat, Request request, EnvironmentChanges environment) {
+Outcome Bench::run(const Seat& seat, worker::Request request, EnvironmentChanges environment) {
   Outcome outcome = try_run(seat, std::move(request), std::move(environment));
   if (outcome.failure) {
     record(seat, *outcome.failure);
@@ -172,13 +170,13 @@ Outcome Bench::run(const Seat& seat, Request request, EnvironmentChanges environ
   return outcome;
 }
 
-void Bench::record(const Seat& seat, Failure failure) {
+void Bench::record(const Seat& seat, report::Failure failure) {
   failure.gpu = seat.index;
   report_.failures.push_back(std::move(failure));
 }
 
 std::unique_ptr<WorkerProcess> Bench::hold(const Seat& seat) {
-  auto holder = start(seat, {.task = Task::hold}, {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"}});
+  auto holder = start(seat, {.task = worker::Task::hold}, {{"CUDA_DEVICE_MAX_CONNECTIONS", "1"}});
   if (const auto failure = follow(*holder).failure) {
     record(seat, *failure);
     return nullptr;
@@ -187,7 +185,7 @@ std::unique_ptr<WorkerProcess> Bench::hold(const Seat& seat) {
 }
 
 EnvironmentChanges Bench::private_cache() {
-  EnvironmentChanges changes = using_cache(scratch_directory());
+  EnvironmentChanges changes = cuda::using_cache(scratch_directory());
   for (const char* name :
        {"CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT", "CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"}) {
     changes[name] = std::nullopt;
@@ -195,4 +193,4 @@ EnvironmentChanges Bench::private_cache() {
   return changes;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -1,31 +1,30 @@
 #include "gpuprobe/probe/cache_lookup.hpp"
 
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/host/jit_cache.hpp"
-#include "gpuprobe/host/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/util/atomic_write.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
-
-constexpr int jit_compiler_not_found = 221;
 
 /// The driver opens its compiler only on a cache miss. Empty files under the compiler's names turn every miss
 /// into a quick error.
 void look_up_without_compiler(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
                               const fs::path& directory) {
   const fs::path decoys = bench.scratch_directory();
-  for (const auto& version : {std::string("1"), driver_version(bench.report()).value_or("1")}) {
+  for (const auto& version : {std::string("1"), report::driver_version(bench.report()).value_or("1")}) {
     write_atomically(decoys / ("libnvidia-ptxjitcompiler.so." + version), "");
   }
   PoolOptions options{.environment = {{"CUDA_CACHE_PATH", directory.string()},
                                       {"LD_LIBRARY_PATH", prepended_to_variable(decoys, "LD_LIBRARY_PATH")}},
                       .workers = 1};
-  options.look_up = [](const Event& event) {
+  options.look_up = [](const worker::Event& event) {
     if (event.compiler_used) {
       return LookUp::slow_miss;  // it could not be hidden
     }
-    return event.failure && event.failure->code == jit_compiler_not_found ? LookUp::miss : LookUp::done;
+    return event.failure && event.failure->code == cuda::ErrorCode::jit_compiler_not_found ? LookUp::miss
+                                                                                           : LookUp::done;
   };
   load_modules(bench, seat, jobs, options);
 }
@@ -37,17 +36,17 @@ void look_up_in_mirror(Bench& bench, const Seat& seat, const std::vector<ModuleJ
                        const fs::path& directory) {
   const fs::path mirror = bench.scratch_directory();
   fs::copy_file(directory / "index", mirror / "index");
-  for (const auto& [name, size] : cache_entries(directory)) {
-    if (cache_offers(directory, name)) {
+  for (const auto& [name, size] : host::cache_entries(directory)) {
+    if (host::cache_offers(directory, name)) {
       fs::create_directories((mirror / name).parent_path());
       fs::create_symlink(fs::absolute(directory / name), mirror / name);
     }
   }
   // With the largest limit, no entry is evicted or refused.
-  PoolOptions options{.environment = using_cache(mirror), .workers = 1};
-  options.look_up = [&](const Event& /*event*/) {
-    const CacheEntries entries = cache_entries(mirror);
-    const auto is_real = [&](const auto& entry) { return cache_offers(directory, entry.first); };
+  PoolOptions options{.environment = cuda::using_cache(mirror), .workers = 1};
+  options.look_up = [&](const worker::Event& /*event*/) {
+    const host::CacheEntries entries = host::cache_entries(mirror);
+    const auto is_real = [&](const auto& entry) { return host::cache_offers(directory, entry.first); };
     return std::all_of(entries.begin(), entries.end(), is_real) ? LookUp::done : LookUp::slow_miss;
   };
   load_modules(bench, seat, jobs, options);
@@ -69,4 +68,4 @@ void look_up_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

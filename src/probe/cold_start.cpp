@@ -3,29 +3,29 @@
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
-void record_phases(Gpu& gpu, const Outcome& outcome) {
-  for (const Event& event : outcome.events) {
-    if (event.kind == Event::Kind::end) {
-      add_sample(gpu, event.phase, event.time);
-    } else if (event.kind == Event::Kind::skip) {
-      mark_skipped(gpu, event.phase, event.text);
+void record_phases(report::Gpu& gpu, const Outcome& outcome) {
+  for (const worker::Event& event : outcome.events) {
+    if (event.kind == worker::Event::Kind::end) {
+      report::add_sample(gpu, event.phase, event.time);
+    } else if (event.kind == worker::Event::Kind::skip) {
+      report::mark_skipped(gpu, event.phase, event.text);
     } else if (event.allocation) {
       gpu.allocations.push_back(*event.allocation);
     }
   }
-  if (auto rest = outcome.time_of(phase::cold_start)) {
-    for (const char* part : phase::cold_start_parts) {
+  if (auto rest = outcome.time_of(report::Phase::cold_start)) {
+    for (const report::Phase part : report::cold_start_parts) {
       *rest -= outcome.time_of(part).value_or(Millis{});
     }
-    add_sample(gpu, phase::unattributed, *rest);
+    report::add_sample(gpu, report::Phase::unattributed, *rest);
   }
 }
 
 /// Returns false if the GPU failed.
-bool finish_run(Bench& bench, const Seat& seat, Request request, const EnvironmentChanges& cache,
+bool finish_run(Bench& bench, const Seat& seat, worker::Request request, const EnvironmentChanges& cache,
                 const Outcome& outcome) {
   record_phases(bench.gpu(seat), outcome);
   note_context_memory(bench, seat, outcome);
@@ -33,10 +33,10 @@ bool finish_run(Bench& bench, const Seat& seat, Request request, const Environme
     bench.record(seat, *outcome.failure);
     return false;
   }
-  request.task = Task::bare_runtime;
+  request.task = worker::Task::bare_runtime;
   const Outcome bare = bench.run(seat, request, cache);
   record_phases(bench.gpu(seat), bare);
-  if (auto runtime = bare.last(&Event::runtime)) {
+  if (auto runtime = bare.last(&worker::Event::runtime)) {
     bench.report().runtime = std::move(runtime);
   }
   return !bare.failure;
@@ -48,11 +48,12 @@ void time_init_with_one_gpu(Bench& bench, int runs) {
     return;
   }
   bench.set_activity("one GPU visible");
-  Gpu& gpu = bench.gpu(seats.front());
+  report::Gpu& gpu = bench.gpu(seats.front());
   for (int run = 0; run < runs; ++run) {
-    const Outcome outcome = bench.try_run({}, {.task = Task::list}, {{"CUDA_VISIBLE_DEVICES", gpu.uuid}});
-    if (const auto time = outcome.time_of(phase::driver_init)) {
-      add_sample(gpu, phase::driver_init_one_gpu, *time);
+    const Outcome outcome =
+        bench.try_run({}, {.task = worker::Task::list}, {{"CUDA_VISIBLE_DEVICES", gpu.uuid}});
+    if (const auto time = outcome.time_of(report::Phase::driver_init)) {
+      report::add_sample(gpu, report::Phase::driver_init_one_gpu, *time);
     }
   }
 }
@@ -60,29 +61,30 @@ void time_init_with_one_gpu(Bench& bench, int runs) {
 }  // namespace
 
 void note_context_memory(Bench& bench, const Seat& seat, const Outcome& outcome) {
-  Gpu& gpu = bench.gpu(seat);
-  const auto used = outcome.last(&Event::used_memory);
-  const Board* board = gpu.mig ? nullptr : find_board(bench.report(), gpu);
+  report::Gpu& gpu = bench.gpu(seat);
+  const auto used = outcome.last(&worker::Event::used_memory);
+  const report::Board* board = gpu.mig ? nullptr : report::find_board(bench.report(), gpu);
   const std::uint64_t others = board != nullptr ? board->used_memory_bytes.value_or(0) : 0;
   // The driver tells only what the whole GPU holds, so the rest must be known to be a context's own.
   const bool alone = board != nullptr && board->process_count == 0;
   const bool accounted = alone || (board != nullptr && board->used_memory_bytes) || used < 2 * GiB;
   if (used && *used > others && accounted) {
     gpu.context_memory_bytes = *used - others;
-    gpu.context_memory_basis = alone ? Basis::measured : Basis::estimated;
+    gpu.context_memory_basis = alone ? report::Basis::measured : report::Basis::estimated;
   }
 }
 
 void measure_cold_start(Bench& bench, const ColdStartOptions& options) {
   const auto request_for = [&](int run) {
-    return Request{.task = Task::cold_start,
-                   .runtime = options.runtime ? std::optional(encode_path(*options.runtime)) : std::nullopt,
-                   .thorough = run == options.runs - 1};
+    return worker::Request{
+        .task = worker::Task::cold_start,
+        .runtime = options.runtime ? std::optional(worker::encode_path(*options.runtime)) : std::nullopt,
+        .thorough = run == options.runs - 1};
   };
   // Nothing may touch the driver before the first sample, so that worker also lists the GPUs.
-  Request opening = request_for(0);
+  worker::Request opening = request_for(0);
   if (!bench.options().selectors.empty()) {
-    opening.selector = encode_path(bench.options().selectors.front());
+    opening.selector = worker::encode_path(bench.options().selectors.front());
   }
   const EnvironmentChanges first_cache = bench.private_cache();
   const Outcome first = bench.try_run({}, opening, first_cache);
@@ -90,7 +92,8 @@ void measure_cold_start(Bench& bench, const ColdStartOptions& options) {
 
   for (const Seat& seat : bench.seats()) {
     for (int run = 0; run < options.runs; ++run) {
-      bench.set_activity(fmt::format("{}, run {} of {}", gpu_label(seat.index), run + 1, options.runs));
+      bench.set_activity(
+          fmt::format("{}, run {} of {}", report::gpu_label(seat.index), run + 1, options.runs));
       const bool made = run == 0 && &seat == &bench.seats().front() && seat.environment.empty();
       const EnvironmentChanges cache = made ? first_cache : bench.private_cache();
       if (!finish_run(bench, seat, request_for(run), cache,
@@ -102,4 +105,4 @@ void measure_cold_start(Bench& bench, const ColdStartOptions& options) {
   time_init_with_one_gpu(bench, options.runs);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

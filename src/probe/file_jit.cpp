@@ -8,7 +8,7 @@
 #include "gpuprobe/scan/estimate.hpp"
 #include "gpuprobe/scan/judge.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
 struct Compiled {
@@ -31,7 +31,8 @@ bool holds(const ModuleJob& job, std::size_t file) {
 
 /// A program compiles its modules one after another, so their times add up. What was not compiled is scaled
 /// from what was: from this file if enough of it was, else from all files.
-JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const Target& target, const Compiled& all) {
+report::JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const report::Target& target,
+                             const Compiled& all) {
   Compiled own;
   std::uint64_t unplanned = target.jit_ptx_bytes;
   for (const ModuleJob& job : plan.jobs) {
@@ -43,17 +44,17 @@ JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const Target& tar
   }
   constexpr std::uint64_t enough_bytes = 500'000;  // below that, a module's fixed cost hides the rate
   const Compiled& sample = own.bytes >= enough_bytes ? own : all;
-  const auto rate =
-      sample.bytes >= enough_bytes ? std::optional(sample.time / megabytes(sample.bytes)) : std::nullopt;
-  JitCost cost{.basis = Basis::measured,
-               .time = own.time,
-               .low = own.time,
-               .high = own.time,
-               .compiled_modules = own.modules,
-               .compiled_ptx_bytes = own.bytes};
+  const auto rate = sample.bytes >= enough_bytes ? std::optional(sample.time / scan::megabytes(sample.bytes))
+                                                 : std::nullopt;
+  report::JitCost cost{.basis = report::Basis::measured,
+                       .time = own.time,
+                       .low = own.time,
+                       .high = own.time,
+                       .compiled_modules = own.modules,
+                       .compiled_ptx_bytes = own.bytes};
   const auto add_estimate = [&](std::uint64_t bytes, Millis at_least) {
-    const JitCost rest = estimate_jit(bytes, rate);
-    cost.basis = Basis::estimated;
+    const report::JitCost rest = scan::estimate_jit(bytes, rate);
+    cost.basis = report::Basis::estimated;
     cost.time += std::max(rest.time, at_least);
     cost.low += std::max(rest.low, at_least);
     cost.high += std::max(rest.high, 1.5 * at_least);
@@ -71,13 +72,13 @@ JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const Target& tar
 
 /// Entries are named by a hash of what was compiled, so the private cache's names can be looked up in the
 /// user's.
-std::optional<bool> user_cache_has(const Report& report, const CacheEntries& entries) {
+std::optional<bool> user_cache_has(const report::Report& report, const host::CacheEntries& entries) {
   if (entries.empty() || !report.cache || !report.cache->path) {
     return std::nullopt;
   }
   const fs::path directory = *report.cache->path;
   return std::all_of(entries.begin(), entries.end(),
-                     [&](const auto& entry) { return cache_offers(directory, entry.first); });
+                     [&](const auto& entry) { return host::cache_offers(directory, entry.first); });
 }
 
 /// The first modules start before the others and may end after them, so the sample comes from the middle of
@@ -119,28 +120,29 @@ void correct_for_crowding(Bench& bench, const Seat& seat, ModulePlan& plan, Envi
   }
 }
 
-void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const CacheEntries& entries) {
-  Report& report = bench.report();
+void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const host::CacheEntries& entries) {
+  report::Report& report = bench.report();
   Compiled all;
   std::set<std::size_t> failed;
   for (const ModuleJob& job : plan.jobs) {
     all.add(job);
     if (job.failure && failed.insert(job.files.front()).second) {
-      Failure failure = *job.failure;
+      report::Failure failure = *job.failure;
       failure.file = report.files[job.files.front()].path;
       bench.record(seat, failure);
     }
   }
-  const double growth =
-      static_cast<double>(total_size(entries)) / static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
+  const double growth = static_cast<double>(host::total_size(entries)) /
+                        static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
   const auto already_cached = user_cache_has(report, entries);
   for (std::size_t file = 0; file < report.files.size(); ++file) {
-    Target* target = first_where(report.files[file].targets,
-                                 [&](const Target& one) { return one.arch == bench.gpu(seat).arch; });
+    report::Target* target = first_where(report.files[file].targets, [&](const report::Target& one) {
+      return one.arch == bench.gpu(seat).arch;
+    });
     if (target == nullptr || !target->jit) {
       continue;
     }
-    JitCost cost = cost_of_file(plan, file, *target, all);
+    report::JitCost cost = cost_of_file(plan, file, *target, all);
     cost.cache_bytes = all.bytes != 0 && !entries.empty()
                            ? static_cast<std::uint64_t>(growth * static_cast<double>(target->jit_ptx_bytes))
                            : target->jit->cache_bytes;
@@ -151,29 +153,30 @@ void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const 
 
 }  // namespace
 
-void judge_for_gpus(Bench& bench, const std::vector<FoundFile>& files) {
-  std::vector<LoadConditions> conditions;
+void judge_for_gpus(Bench& bench, const std::vector<scan::FoundFile>& files) {
+  std::vector<binary::LoadConditions> conditions;
   for (const Seat& seat : bench.seats()) {
-    if (first_where(conditions, [&](const LoadConditions& one) { return one.gpu == bench.gpu(seat).arch; }) ==
-        nullptr) {
+    if (first_where(conditions, [&](const binary::LoadConditions& one) {
+          return one.gpu == bench.gpu(seat).arch;
+        }) == nullptr) {
       conditions.push_back(bench.conditions(seat));
     }
   }
-  for (const FoundFile& found : files) {
-    bench.report().files.push_back(judge_file(found, conditions));
+  for (const scan::FoundFile& found : files) {
+    bench.report().files.push_back(scan::judge_file(found, conditions));
   }
 }
 
-std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<FoundFile>& files,
+std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<scan::FoundFile>& files,
                                               std::optional<Millis> budget) {
-  std::map<std::optional<Arch>, Seat> seats;
+  std::map<std::optional<cuda::Arch>, Seat> seats;
   for (const Seat& seat : bench.seats_by_model()) {
     seats.emplace(bench.gpu(seat).arch, seat);
   }
   std::map<int, CompiledFiles> results;
   for (const auto& [arch, seat] : seats) {
-    const LoadConditions conditions = bench.conditions(seat);
-    ModulePlan plan = plan_modules(files, conditions, Fit::jit);
+    const binary::LoadConditions conditions = bench.conditions(seat);
+    ModulePlan plan = plan_modules(files, conditions, binary::Fit::jit);
     CompiledFiles& compiled = results[seat.index] = {bench.private_cache()};
     if (conditions.force_jit) {
       compiled.cache["CUDA_FORCE_PTX_JIT"] = "1";
@@ -183,7 +186,7 @@ std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<Fo
     if (load_modules(bench, seat, all_jobs(plan), {.environment = compiled.cache, .budget = for_pool}) > 1) {
       correct_for_crowding(bench, seat, plan, compiled.cache, for_correction);
     }
-    record_costs(bench, seat, plan, cache_entries(compiled.cache["CUDA_CACHE_PATH"].value_or("")));
+    record_costs(bench, seat, plan, host::cache_entries(compiled.cache["CUDA_CACHE_PATH"].value_or("")));
     for (const ModuleJob& job : plan.jobs) {
       if (job.time) {
         compiled.modules.push_back(job.source);
@@ -193,4 +196,4 @@ std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<Fo
   return results;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -6,13 +6,13 @@
 #include "gpuprobe/util/file.hpp"
 #include "gpuprobe/util/sha256.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
 /// Empty if the file has gone; the worker then reports that.
-std::string content_hash(const ModuleSource& source) {
+std::string content_hash(const worker::ModuleSource& source) {
   try {
-    const Fd file = open_for_reading(decode_path(source.path));
+    const Fd file = open_for_reading(worker::decode_path(source.path));
     Sha256 hash;
     hash.add(read_at(file.get(), source.offset, source.size));
     return hash.finish();
@@ -21,15 +21,15 @@ std::string content_hash(const ModuleSource& source) {
   }
 }
 
-void plan_file(const FoundFile& found, std::size_t position, const Selection& selection, Fit fit,
-               ModulePlan& plan) {
-  const std::string path = encode_path(found.local_path);
+void plan_file(const scan::FoundFile& found, std::size_t position, const binary::Selection& selection,
+               binary::Fit fit, ModulePlan& plan) {
+  const std::string path = worker::encode_path(found.local_path);
   for (const auto& [module, choice] : selection.modules) {
-    const bool relocatable = module->role == Module::Role::relocatable;
-    if (choice.fit == fit && (fit == Fit::jit || !relocatable)) {
+    const bool relocatable = module->role == binary::Module::Role::relocatable;
+    if (choice.fit == fit && (fit == binary::Fit::jit || !relocatable)) {
       plan.jobs.push_back({.source = {path, module->extent.offset, module->extent.size, relocatable},
                            .files = {position},
-                           .ptx_bytes = fit == Fit::jit ? choice.image->bytes : 0});
+                           .ptx_bytes = fit == binary::Fit::jit ? choice.image->bytes : 0});
     }
   }
 }
@@ -55,19 +55,20 @@ void merge_duplicates(ModulePlan& plan) {
 
 }  // namespace
 
-ModulePlan plan_modules(const std::vector<FoundFile>& files, const LoadConditions& conditions, Fit fit) {
+ModulePlan plan_modules(const std::vector<scan::FoundFile>& files, const binary::LoadConditions& conditions,
+                        binary::Fit fit) {
   ModulePlan plan;
   for (std::size_t position = 0; position < files.size(); ++position) {
-    const FoundFile& found = files[position];
-    const Selection selection = select_images(found.code, conditions);
-    const bool link_input =
-        found.code.format == BinaryFormat::object || found.code.format == BinaryFormat::static_archive;
+    const scan::FoundFile& found = files[position];
+    const binary::Selection selection = binary::select_images(found.code, conditions);
+    const bool link_input = found.code.format == cuda::FileFormat::object ||
+                            found.code.format == cuda::FileFormat::static_archive;
     const bool loaded_at_start = !link_input && !selection.on_demand;
-    if (!found.local_path.empty() && (loaded_at_start || (found.named && fit == Fit::jit))) {
+    if (!found.local_path.empty() && (loaded_at_start || (found.named && fit == binary::Fit::jit))) {
       plan_file(found, position, selection, fit, plan);
     }
   }
-  if (fit == Fit::jit) {
+  if (fit == binary::Fit::jit) {
     merge_duplicates(plan);
   }
   std::stable_sort(plan.jobs.begin(), plan.jobs.end(),
@@ -75,4 +76,4 @@ ModulePlan plan_modules(const std::vector<FoundFile>& files, const LoadCondition
   return plan;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -5,7 +5,7 @@
 #include "gpuprobe/host/host.hpp"
 #include "gpuprobe/scan/estimate.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
 /// Ten times the usual rate: beyond that, and --timeout, a compilation counts as hung.
@@ -13,8 +13,8 @@ constexpr Millis patience_per_mb = Seconds(30);
 
 std::uint64_t affordable_workers() {
   constexpr std::uint64_t memory_per_worker = 1 * GiB;
-  const std::uint64_t by_memory = available_memory().value_or(UINT64_MAX) / memory_per_worker;
-  return std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(usable_cores()));
+  const std::uint64_t by_memory = host::available_memory().value_or(UINT64_MAX) / memory_per_worker;
+  return std::clamp<std::uint64_t>(by_memory, 1, static_cast<std::uint64_t>(host::usable_cores()));
 }
 
 class Pool {
@@ -40,7 +40,7 @@ class Pool {
       }
       WorkerProcess::await_any(processes);
       for (Lane& lane : lanes_) {
-        for (const Event& event : lane.process->take_events()) {
+        for (const worker::Event& event : lane.process->take_events()) {
           handle(lane, event);
         }
       }
@@ -71,7 +71,8 @@ class Pool {
 
   [[nodiscard]] Millis predicted(const ModuleJob& job) const {
     // The usual rate weighs as much as 1 MB of evidence, so that a few small modules do not decide.
-    return (done_time_ + cautious_jit_rate) / (megabytes(done_bytes_) + 1) * megabytes(job.ptx_bytes);
+    return (done_time_ + scan::cautious_jit_rate) / (scan::megabytes(done_bytes_) + 1) *
+           scan::megabytes(job.ptx_bytes);
   }
 
   /// The first pending module that should finish within the budget.
@@ -101,7 +102,7 @@ class Pool {
         lane.on_job = {};
         pending_.erase(next);
         lane.process->send({.modules = {lane.job->source}},
-                           bench_.options().timeout + patience_per_mb * megabytes(lane.job->ptx_bytes));
+                           bench_.options().timeout + patience_per_mb * scan::megabytes(lane.job->ptx_bytes));
       }
       starting = starting || !lane.ready;
       busy = busy || lane.job != nullptr;
@@ -109,20 +110,20 @@ class Pool {
     const bool wanted = next_job() != pending_.end();
     // The driver makes one context at a time, so workers that start together are all late together.
     if (wanted && !starting && std::ssize(lanes_) < limit_) {
-      lanes_.push_back({bench_.start(seat_, {.task = Task::load_modules}, environment_)});
+      lanes_.push_back({bench_.start(seat_, {.task = worker::Task::load_modules}, environment_)});
       starting = true;
     }
     return busy || (wanted && starting);
   }
 
-  void handle(Lane& lane, const Event& event) {
+  void handle(Lane& lane, const worker::Event& event) {
     if (event.free_memory && !options_.workers && *event.free_memory < 2 * GiB) {
       limit_ = static_cast<int>(lanes_.size());  // one more context must not starve the GPU's other users
     }
-    if (event.kind == Event::Kind::ready) {
+    if (event.kind == worker::Event::Kind::ready) {
       lane.ready = true;
       most_lanes_ = std::max(most_lanes_, static_cast<int>(lanes_.size()));
-    } else if (lane.job != nullptr && (event.kind == Event::Kind::loaded || event.failure)) {
+    } else if (lane.job != nullptr && (event.kind == worker::Event::Kind::loaded || event.failure)) {
       finish_job(lane, event);
     } else if (event.failure) {
       // A GPU in exclusive mode, or without memory, has room for no more workers than it has now.
@@ -134,7 +135,7 @@ class Pool {
     }
   }
 
-  void finish_job(Lane& lane, const Event& event) {
+  void finish_job(Lane& lane, const worker::Event& event) {
     ModuleJob& job = *std::exchange(lane.job, nullptr);
     const LookUp outcome = options_.look_up ? options_.look_up(event) : LookUp::done;
     if (outcome == LookUp::slow_miss) {
@@ -217,4 +218,4 @@ std::vector<ModuleJob*> all_jobs(ModulePlan& plan) {
   return jobs;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

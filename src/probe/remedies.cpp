@@ -2,15 +2,15 @@
 
 #include <fmt/format.h>
 
-#include "gpuprobe/binary/releases.hpp"
+#include "gpuprobe/cuda/releases.hpp"
 #include "gpuprobe/host/host.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
-Remedy setting(const Report& report, const char* name, const char* label, const std::string& variable,
+Remedy setting(const report::Report& report, const char* name, const char* label, const std::string& variable,
                const std::string& value) {
   Remedy remedy{.name = name,
                 .label = label,
@@ -22,11 +22,11 @@ Remedy setting(const Report& report, const char* name, const char* label, const 
   return remedy;
 }
 
-Remedy warm_cache_remedy(const Report& report, const Gpu& gpu) {
+Remedy warm_cache_remedy(const report::Report& report, const report::Gpu& gpu) {
   Strings command{"gpuprobe", "warm"};
   bool cached = true;
-  for (const File& file : report.files) {
-    if (const JitCost* cost = startup_jit(file, gpu.arch)) {
+  for (const report::File& file : report.files) {
+    if (const report::JitCost* cost = report::startup_jit(file, gpu.arch)) {
       command.push_back(file.path);
       cached = cached && cost->already_cached == true;
     }
@@ -41,14 +41,14 @@ Remedy warm_cache_remedy(const Report& report, const Gpu& gpu) {
   return remedy;
 }
 
-Remedy loading_mode_remedy(const Report& report) {
+Remedy loading_mode_remedy(const report::Report& report) {
   const auto lazy =
       report.driver && report.driver->library ? report.driver->library->lazy_loading : std::nullopt;
   Remedy remedy = lazy == true
                       ? setting(report, "eager_loading", "eager loading", "CUDA_MODULE_LOADING", "EAGER")
                       : setting(report, "lazy_loading", "lazy loading", "CUDA_MODULE_LOADING", "LAZY");
-  const auto is_old = [](const File& file) {
-    return !file.toolkits.empty() && file.toolkits.back() < first_lazy_release;
+  const auto is_old = [](const report::File& file) {
+    return !file.toolkits.empty() && file.toolkits.back() < cuda::first_lazy_release;
   };
   if (!lazy) {
     remedy.skipped = "this driver has no lazy loading";
@@ -60,7 +60,7 @@ Remedy loading_mode_remedy(const Report& report) {
 
 }  // namespace
 
-std::vector<Remedy> remedies_for(const Report& report, const Gpu& gpu) {
+std::vector<Remedy> remedies_for(const report::Report& report, const report::Gpu& gpu) {
   // A list that is already set renumbers the GPUs, so its own entry names this one.
   const Strings listed = split(get_variable(report.environment, "CUDA_VISIBLE_DEVICES").value_or(""), ",");
   const auto position = static_cast<std::size_t>(gpu.index);
@@ -71,12 +71,13 @@ std::vector<Remedy> remedies_for(const Report& report, const Gpu& gpu) {
     one_gpu.skipped = "only one is visible";
   }
   Remedy threads = setting(report, "loader_threads", "loader threads", "CUDA_BINARY_LOADER_THREAD_COUNT",
-                           std::to_string(std::min(usable_cpus(), 16)));
+                           std::to_string(std::min(host::usable_cpus(), 16)));
   Remedy hold{.name = "hold_open",
               .label = "GPU held open",
               .hold = true,
               .commands = {fmt::format("gpuprobe hold --gpu {} &", gpu.index)}};
-  if (const Board* board = find_board(report, gpu); board != nullptr && board->exclusive == true) {
+  if (const report::Board* board = report::find_board(report, gpu);
+      board != nullptr && board->exclusive == true) {
     hold.skipped = "the GPU allows only one process";
   }
   return {warm_cache_remedy(report, gpu),
@@ -88,4 +89,4 @@ std::vector<Remedy> remedies_for(const Report& report, const Gpu& gpu) {
           {.name = "control", .label = "nothing (control)"}};
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -6,7 +6,7 @@
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/report/statistics.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
 /// Interleaved runs share the machine's state, so little drift is left between them.
@@ -19,7 +19,7 @@ constexpr int most_rounds = 7;
 /// A remedy, or the baseline, with what its runs gave.
 struct Arm {
   Remedy remedy;
-  Samples times;
+  report::Samples times;
   std::vector<std::int64_t> memory;
   std::optional<Millis> streams;
 
@@ -60,14 +60,15 @@ class Experiment {
     const bool test_streams = arm.times.empty() && (arm.remedy.name == "baseline" ||
                                                     environment.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
     const Outcome outcome = bench_.run(
-        seat_, {.task = Task::trial, .thorough = test_streams, .modules = program_.modules}, environment);
-    const auto time = outcome.time_of(phase::cold_start);
+        seat_, {.task = worker::Task::trial, .thorough = test_streams, .modules = program_.modules},
+        environment);
+    const auto time = outcome.time_of(report::Phase::cold_start);
     if (outcome.failure || !time || (arm.remedy.hold && !holder)) {
       return false;
     }
     arm.times.push_back(*time);
-    arm.memory.push_back(static_cast<std::int64_t>(outcome.last(&Event::used_memory).value_or(0)));
-    arm.streams = arm.streams ? arm.streams : outcome.time_of(phase::stream_test);
+    arm.memory.push_back(static_cast<std::int64_t>(outcome.last(&worker::Event::used_memory).value_or(0)));
+    arm.streams = arm.streams ? arm.streams : outcome.time_of(report::Phase::stream_test);
     return true;
   }
 
@@ -76,17 +77,17 @@ class Experiment {
   CompiledFiles program_;
 };
 
-Trial judge_arm(const Arm& arm, const Arm& baseline) {
-  Trial trial{.name = arm.remedy.name,
-              .label = arm.remedy.label,
-              .commands = arm.remedy.commands,
-              .skipped = arm.remedy.skipped};
+report::Trial judge_arm(const Arm& arm, const Arm& baseline) {
+  report::Trial trial{.name = arm.remedy.name,
+                      .label = arm.remedy.label,
+                      .commands = arm.remedy.commands,
+                      .skipped = arm.remedy.skipped};
   if (trial.skipped) {
     return trial;
   }
   trial.baseline = baseline.times;
   trial.samples = arm.times;
-  trial.time = compare_samples(baseline.times, arm.times, interleaved_drift);
+  trial.time = report::compare_samples(baseline.times, arm.times, interleaved_drift);
   const std::int64_t saved = baseline.typical_memory() - arm.typical_memory();
   trial.memory_saved_bytes = std::abs(saved) > memory_noise ? saved : 0;
   if (arm.streams && baseline.streams) {
@@ -97,30 +98,32 @@ Trial judge_arm(const Arm& arm, const Arm& baseline) {
 
 /// Every trial runs on a filled cache. The JIT is too slow to repeat, so the time that init found for it is
 /// added to the baseline of a trial that removes it.
-void add_jit_to_baseline(Trial& trial, const Report& report, std::optional<Arch> arch) {
+void add_jit_to_baseline(report::Trial& trial, const report::Report& report, std::optional<cuda::Arch> arch) {
   for (Millis& sample : trial.baseline) {
-    sample += total_jit(report, arch);
+    sample += report::total_jit(report, arch);
   }
-  trial.time = compare_samples(trial.baseline, trial.samples, interleaved_drift);
-  trial.basis = jit_basis(report, arch);
+  trial.time = report::compare_samples(trial.baseline, trial.samples, interleaved_drift);
+  trial.basis = report::jit_basis(report, arch);
 }
 
-bool is_faster(const Trial& trial) { return trial.time && trial.time->change == Change::faster; }
+bool is_faster(const report::Trial& trial) {
+  return trial.time && trial.time->change == report::Change::faster;
+}
 
-bool helps(const Trial& trial) {
+bool helps(const report::Trial& trial) {
   return trial.name != "control" && trial.time &&
-         (is_faster(trial) || (trial.time->change != Change::slower && trial.memory_saved_bytes > 0));
+         (is_faster(trial) || (trial.time->change != report::Change::slower && trial.memory_saved_bytes > 0));
 }
 
-std::pair<Millis, std::int64_t> worth(const Trial& trial) {
-  const bool clear = trial.time && trial.time->change != Change::inconclusive;
+std::pair<Millis, std::int64_t> worth(const report::Trial& trial) {
+  const bool clear = trial.time && trial.time->change != report::Change::inconclusive;
   return {trial.skipped ? Millis::min() : (clear ? trial.time->before - trial.time->after : Millis{}),
           trial.memory_saved_bytes.value_or(0)};
 }
 
-std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledFiles& program) {
-  const Report& report = bench.report();
-  const Gpu& gpu = bench.gpu(seat);
+std::optional<report::WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledFiles& program) {
+  const report::Report& report = bench.report();
+  const report::Gpu& gpu = bench.gpu(seat);
   const Arm untouched{{.name = "baseline", .label = "baseline"}};
   std::vector<Arm> arms{untouched};
   for (Remedy& remedy : remedies_for(report, gpu)) {
@@ -131,11 +134,11 @@ std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledF
   if (!experiment.run_rounds(arms, Seconds(has_files ? 10 : 15))) {
     return std::nullopt;
   }
-  WhatIf result{.gpu = seat.index};
+  report::WhatIf result{.gpu = seat.index};
   Remedy together{.name = "combined", .label = "all that helped"};
   bool warmed = false;
   for (auto arm = arms.begin() + 1; arm != arms.end(); ++arm) {
-    Trial& trial = result.trials.emplace_back(judge_arm(*arm, arms.front()));
+    report::Trial& trial = result.trials.emplace_back(judge_arm(*arm, arms.front()));
     if (arm->remedy.removes_jit && !trial.skipped) {
       add_jit_to_baseline(trial, report, gpu.arch);
     }
@@ -147,7 +150,7 @@ std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledF
     }
   }
   std::stable_sort(result.trials.begin(), result.trials.end(),
-                   [](const Trial& a, const Trial& b) { return worth(a) > worth(b); });
+                   [](const report::Trial& a, const report::Trial& b) { return worth(a) > worth(b); });
   arms = {untouched, {together}};
   if (!together.commands.empty() && experiment.run_rounds(arms, Seconds(has_files ? 3 : 5))) {
     result.combined = judge_arm(arms.back(), arms.front());
@@ -160,12 +163,12 @@ std::optional<WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledF
 
 }  // namespace
 
-void try_remedies(Bench& bench, const std::vector<FoundFile>& files,
+void try_remedies(Bench& bench, const std::vector<scan::FoundFile>& files,
                   const std::map<int, CompiledFiles>& compiled) {
   for (const Seat& seat : bench.seats_by_model()) {
     const auto found = compiled.find(seat.index);
     CompiledFiles program = found != compiled.end() ? found->second : CompiledFiles{bench.private_cache()};
-    for (ModuleJob& job : plan_modules(files, bench.conditions(seat), Fit::native).jobs) {
+    for (ModuleJob& job : plan_modules(files, bench.conditions(seat), binary::Fit::native).jobs) {
       program.modules.push_back(std::move(job.source));
     }
     if (auto result = try_on_gpu(bench, seat, program)) {
@@ -174,4 +177,4 @@ void try_remedies(Bench& bench, const std::vector<FoundFile>& files,
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -11,7 +11,7 @@
 
 #include "gpuprobe/util/interrupt.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 namespace {
 
 /// Appends what is waiting on a non-blocking descriptor. False at its end.
@@ -49,21 +49,22 @@ struct WorkerProcess::Ends {
 WorkerProcess::WorkerProcess(Ends ends, const EnvironmentChanges& environment)
     : socket_(std::move(ends.ours)),
       output_(std::move(ends.output.read)),
-      process_({.arguments = {"gpuprobe", worker_argument},
+      process_({.arguments = {"gpuprobe", worker::worker_argument},
                 .executable = "/proc/self/exe",
                 .environment = environment,
                 .descriptors = {{STDOUT_FILENO, ends.output.write.get()},
                                 {STDERR_FILENO, ends.output.write.get()},
-                                {worker_socket, ends.theirs.get()}}}) {}
+                                {worker::worker_socket, ends.theirs.get()}}}) {}
 
-WorkerProcess::WorkerProcess(const Request& request, const EnvironmentChanges& environment, Millis timeout)
+WorkerProcess::WorkerProcess(const worker::Request& request, const EnvironmentChanges& environment,
+                             Millis timeout)
     : WorkerProcess(Ends(), environment) {
   send(request, timeout);
 }
 
-void WorkerProcess::send(const Request& request, Millis timeout) {
+void WorkerProcess::send(const worker::Request& request, Millis timeout) {
   std::ignore =
-      write_all(socket_.get(), to_line(request));  // a worker that has died is noticed by its silence
+      write_all(socket_.get(), worker::to_line(request));  // a worker that has died is noticed by its silence
   timeout_ = timeout;
   in_phase_ = {};
   idle_ = false;
@@ -84,25 +85,25 @@ bool WorkerProcess::receive() {
   return drain(socket_.get(), received_);
 }
 
-Event WorkerProcess::end_with(Failure failure) {
+worker::Event WorkerProcess::end_with(report::Failure failure) {
   process_.stop();
   ended_ = true;
   failure.phase = phase_;
-  return {.kind = Event::Kind::failure, .failure = std::move(failure)};
+  return {.kind = worker::Event::Kind::failure, .failure = std::move(failure)};
 }
 
-std::vector<Event> WorkerProcess::take_events() {
-  std::vector<Event> events;
+std::vector<worker::Event> WorkerProcess::take_events() {
+  std::vector<worker::Event> events;
   const bool open = !ended_ && receive();
   for (auto end = received_.find('\n'); !ended_ && end != std::string::npos; end = received_.find('\n')) {
-    Event event = parse_event(std::string_view(received_).substr(0, end));
+    worker::Event event = worker::parse_event(std::string_view(received_).substr(0, end));
     received_.erase(0, end + 1);
-    if (event.kind == Event::Kind::begin) {
+    if (event.kind == worker::Event::Kind::begin) {
       phase_ = event.phase;
       in_phase_ = {};
     }
-    idle_ = event.kind == Event::Kind::ready || event.kind == Event::Kind::loaded;
-    if (event.kind == Event::Kind::done || event.kind == Event::Kind::failure) {
+    idle_ = event.kind == worker::Event::Kind::ready || event.kind == worker::Event::Kind::loaded;
+    if (event.kind == worker::Event::Kind::done || event.kind == worker::Event::Kind::failure) {
       // The driver frees a process's GPU resources as it exits, and the next sample must not compete with
       // that.
       process_.wait_for(timeout_);
@@ -118,12 +119,12 @@ std::vector<Event> WorkerProcess::take_events() {
     const auto status = process_.wait_for(Seconds(5));
     const Strings lines = split(last_output_, "\n");
     events.push_back(end_with(
-        {.kind = Failure::Kind::crash,
+        {.kind = report::Failure::Kind::crash,
          .detail = fmt::format("the worker ended with {}{}", status ? status->describe() : "no status",
                                lines.empty() ? "" : "; its last output was: " + lines.back())}));
   } else if (!ended_ && !idle_ && in_phase_.elapsed() > timeout_) {
-    events.push_back(
-        end_with({.kind = Failure::Kind::hang, .detail = "no answer for " + format_duration(timeout_)}));
+    events.push_back(end_with(
+        {.kind = report::Failure::Kind::hang, .detail = "no answer for " + format_duration(timeout_)}));
   }
   return events;
 }
@@ -139,4 +140,4 @@ void WorkerProcess::await_any(const std::vector<WorkerProcess*>& workers) {
   throw_if_interrupted();
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

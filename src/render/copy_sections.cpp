@@ -2,7 +2,7 @@
 
 #include "gpuprobe/render/sections.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 std::string direction_label(Direction direction) {
@@ -14,9 +14,9 @@ std::string size_range(std::uint64_t from, std::uint64_t to) {
 }
 
 Table curve_table(const Transfers& transfers, Direction direction) {
-  Table table{"lrrrrr",
-              {direction == Direction::to_peer ? "to a peer" : direction_label(direction), "first copy",
-               "steady", "p99", "bandwidth", "setup"}};
+  Table table{{text_column(direction == Direction::to_peer ? "to a peer" : direction_label(direction)),
+               number_column("first copy"), number_column("steady"), number_column("p99"),
+               number_column("bandwidth"), number_column("setup")}};
   for (const Curve& curve : transfers.curves) {
     const std::string name = curve.peer ? gpu_label(*curve.peer) : std::string(name_of(curve.method));
     if (curve.direction == direction && !curve.points.empty()) {
@@ -35,7 +35,7 @@ Table curve_table(const Transfers& transfers, Direction direction) {
 }
 
 Table advice_table(const Transfers& transfers) {
-  Table table{"lll", {"copying", "size", "use"}};
+  Table table{{text_column("copying"), text_column("size"), text_column("use")}};
   for (const MethodAdvice& advice : transfers.advice) {
     Strings names;
     for (const Method method : advice.methods) {
@@ -48,7 +48,8 @@ Table advice_table(const Transfers& transfers) {
 }
 
 Table crossover_table(const Transfers& transfers) {
-  Table table{"llll", {"copying", "method", "overtakes", "between"}};
+  Table table{
+      {text_column("copying"), text_column("method"), text_column("overtakes"), text_column("between")}};
   for (const Crossover& one : transfers.crossovers) {
     table.rows.push_back(
         {{direction_label(one.direction), std::string(name_of(one.above)), std::string(name_of(one.below)),
@@ -69,14 +70,14 @@ Table payback_table(const Transfers& transfers) {
       sizes.insert(sizes.begin(), size);
     }
   }
-  Table table{"l" + std::string(sizes.size(), 'r'), {"copies until pinning pays"}};
+  Table table{{text_column("copies until pinning pays")}};
   for (const std::uint64_t size : sizes) {
-    table.header.push_back(format_bytes(size));
+    table.columns.push_back(number_column(format_bytes(size)));
   }
   for (const Payback& payback : transfers.paybacks) {
     const std::string label =
         fmt::format("{}, {}", name_of(payback.method), direction_label(payback.direction));
-    if (table.rows.empty() || table.rows.back().cells.front() != label) {
+    if (table.rows.empty() || table.rows.back().cells.front().text != label) {
       table.rows.push_back({{label}});
     }
     if (std::find(sizes.begin(), sizes.end(), payback.size_bytes) != sizes.end()) {
@@ -87,7 +88,8 @@ Table payback_table(const Transfers& transfers) {
 }
 
 Table node_table(const Transfers& transfers) {
-  Table table{"lrrr", {"bound to", "latency", "to the GPU", "to the host"}};
+  Table table{{text_column("bound to"), number_column("latency"), number_column("to the GPU"),
+               number_column("to the host")}};
   for (const NodeResult& result : transfers.nodes) {
     const std::string name = fmt::format("node {}", result.node);
     const Curve* in = find_curve(result.curves, Method::pinned, Direction::to_device);
@@ -155,4 +157,4 @@ void add_copy_sections(const Report& report, Document& document) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

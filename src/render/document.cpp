@@ -1,7 +1,7 @@
 #include "gpuprobe/render/sections.hpp"
 #include "gpuprobe/report/timings.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 /// Past this many of one code, findings fold away, so that the costliest stay in view.
@@ -9,7 +9,7 @@ constexpr std::size_t most_of_a_code = 5;
 
 void add_findings(const Report& report, Document& document) {
   FindingList shown;
-  Table rest{"llp", {"severity", "code", "subject"}};
+  Table rest{{text_column("severity"), text_column("code"), path_column("subject")}};
   std::map<std::string, std::size_t> seen;
   std::map<std::string, std::size_t> hidden;
   for (const Finding& finding : report.findings) {
@@ -17,8 +17,8 @@ void add_findings(const Report& report, Document& document) {
     if (!routine && ++seen[finding.code] <= most_of_a_code) {
       shown.findings.push_back(finding);
     } else {
-      const std::string standing =
-          finding.waived ? "waived by " + *finding.waived : std::string(name_of(finding.severity));
+      const std::string standing = finding.waived ? fmt::format("waived by {}", name_of(*finding.waived))
+                                                  : std::string(name_of(finding.severity));
       ++hidden[fmt::format("{} ({})", finding.code, standing)];
       rest.rows.push_back({{standing, finding.code, finding.subject}});
     }
@@ -45,7 +45,7 @@ void add_findings(const Report& report, Document& document) {
 }
 
 void add_setup(const Report& report, Document& document) {
-  Table table{"ll", {"what", "value"}};
+  Table table{{text_column("what"), text_column("value")}};
   for (const auto& [key, value] : report.labels) {
     table.rows.push_back({{"label " + key, value}});
   }
@@ -67,7 +67,44 @@ void add_setup(const Report& report, Document& document) {
   document.sections.push_back({"Setup", {table}, Section::Weight::appendix});
 }
 
+using AddSections = void (*)(const Report&, Document&);
+
+std::vector<AddSections> sections_of(const CommandName& command) {
+  if (!command.known()) {
+    return {add_findings};
+  }
+  switch (*command.known()) {
+    case Command::init:
+      return {add_init_sections, add_file_sections, add_findings, add_what_if_sections};
+    case Command::scan:
+      return {add_file_sections, add_findings};
+    case Command::run:
+      return {add_file_contents, add_run_sections, add_findings};
+    case Command::warm:
+      return {add_file_contents, add_warm_sections, add_findings};
+    case Command::copy:
+      return {add_copy_sections, add_findings};
+    case Command::diff:
+      return {add_diff_sections, add_findings};
+    case Command::fleet:
+      return {add_fleet_sections, add_findings};
+  }
+  return {add_findings};
+}
+
 }  // namespace
+
+std::vector<Cell> Table::header() const {
+  std::vector<Cell> cells;
+  for (const Column& column : columns) {
+    cells.emplace_back(column.title);
+  }
+  return cells;
+}
+
+bool Table::has_bars() const {
+  return any_where(rows, [](const Row& row) { return row.bar.has_value(); });
+}
 
 std::string gpu_heading(const Report& report, const Gpu& gpu) {
   const auto driver = driver_version(report);
@@ -92,16 +129,15 @@ void add_table(Section& section, Table table, std::size_t most) {
 }
 
 Document lay_out(const Report& report) {
-  Document document{"gpuprobe " + report.command, report.summary};
-  for (const auto add :
-       {add_init_sections, add_file_sections, add_run_sections, add_warm_sections, add_copy_sections,
-        add_diff_sections, add_fleet_sections, add_findings, add_what_if_sections, add_setup}) {
+  Document document{"gpuprobe " + report.command.str(), report.summary};
+  for (const AddSections add : sections_of(report.command)) {
     add(report, document);
   }
+  add_setup(report, document);
   std::erase_if(document.sections, [](const Section& section) { return section.blocks.empty(); });
   std::stable_partition(document.sections.begin(), document.sections.end(),
                         [](const Section& section) { return section.weight != Section::Weight::appendix; });
   return document;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

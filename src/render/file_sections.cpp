@@ -1,9 +1,17 @@
 #include "gpuprobe/render/sections.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
-std::string verdict_cell(const Target& target) {
+constexpr std::size_t leading_files = 15;
+
+bool has_verdicts(const Report& report) {
+  return !report.files.empty() && !report.files.front().targets.empty();
+}
+
+bool has_estimate(const Target& target) { return target.jit && target.jit->basis == Basis::estimated; }
+
+std::string verdict_text(const Target& target) {
   if (target.jit) {
     return fmt::format("jit {}{}{}", target.jit->basis == Basis::estimated ? "~" : "",
                        format_duration(target.jit->time), target.on_demand ? " on demand" : "");
@@ -11,8 +19,8 @@ std::string verdict_cell(const Target& target) {
   return std::string(name_of(target.verdict));
 }
 
-std::string arch_numbers(const std::vector<Arch>& archs) {
-  return replace_all(join(spelled(archs), " "), "sm_", "");
+std::string arch_numbers(const std::vector<cuda::Arch>& archs) {
+  return replace_all(join(as_texts(archs), " "), "sm_", "");
 }
 
 std::string file_label(const Report& report, const File& file) {
@@ -24,25 +32,24 @@ std::string newest_toolkit(const File& file) {
 }
 
 Table verdict_matrix(const Report& report) {
-  Table table{"pr", {"file", "CUDA"}};
+  Table table{{path_column("file"), number_column("CUDA")}};
   const std::vector<Target>& first = report.files.front().targets;
   for (const Target& target : first) {
-    table.columns += 'v';
-    table.header.push_back(target.arch.str());
+    table.columns.push_back({target.arch.str(), Column::Kind::verdict});
   }
   for (const File& file : report.files) {
-    Strings& cells =
+    std::vector<Cell>& cells =
         table.rows.emplace_back(Table::Row{{file_label(report, file), newest_toolkit(file)}}).cells;
     for (const Target& column : first) {
       const Target* target = find_target(file, column.arch);
-      cells.push_back(target != nullptr ? verdict_cell(*target) : "");
+      cells.push_back(target != nullptr ? Cell(verdict_text(*target), target->verdict) : Cell(""));
     }
   }
   return table;
 }
 
 Table contents_table(const Report& report) {
-  Table table{"prll", {"file", "CUDA", "native code", "PTX"}};
+  Table table{{path_column("file"), number_column("CUDA"), text_column("native code"), text_column("PTX")}};
   for (const File& file : report.files) {
     table.rows.push_back({{file_label(report, file), newest_toolkit(file), arch_numbers(file.cubin_archs),
                            arch_numbers(file.ptx_archs)}});
@@ -76,82 +83,33 @@ std::string scope_of(const Scan& scan) {
 
 void add_file_sections(const Report& report, Document& document) {
   Section section{"Files"};
-  constexpr std::size_t leading_files = 15;
-  constexpr std::size_t most_files = 500;
-  const bool judged = !report.files.empty() && !report.files.front().targets.empty();
-  if (judged && !report.warm && !report.run) {
+  if (has_verdicts(report)) {
     add_table(section, verdict_matrix(report), leading_files);
-    if (first_where(report.files.front().targets, [](const Target& target) {
-          return target.jit && target.jit->basis == Basis::estimated;
-        }) != nullptr) {
+    if (any_where(report.files.front().targets, has_estimate)) {
       section.blocks.emplace_back(Paragraph{"A time with ~ is an estimate."});
     }
-  } else if (!judged) {
+  } else {
     add_table(section, contents_table(report));
   }
   if (report.scan) {
     section.blocks.emplace_back(Paragraph{scope_of(*report.scan)});
   }
   document.sections.push_back(std::move(section));
-  if (judged) {
-    Section all{"What each file holds", {}, Section::Weight::appendix};
-    if (report.files.size() > leading_files) {
-      add_table(all, verdict_matrix(report), most_files);
-    }
-    add_table(all, contents_table(report), most_files);
-    document.sections.push_back(std::move(all));
+  if (has_verdicts(report)) {
+    add_file_contents(report, document);
   }
 }
 
-void add_warm_sections(const Report& report, Document& document) {
-  if (!report.warm || report.warm->modules.empty()) {
-    return;
+void add_file_contents(const Report& report, Document& document) {
+  constexpr std::size_t most_files = 500;
+  Section section{"What each file holds", {}, Section::Weight::appendix};
+  if (!has_verdicts(report)) {
+    section = {"Files"};
+  } else if (report.files.size() > leading_files) {
+    add_table(section, verdict_matrix(report), most_files);
   }
-  const Warm& warm = *report.warm;
-  std::map<std::pair<std::string, int>, Warm> by_file;
-  Millis longest{};
-  for (const WarmModule& module : warm.modules) {
-    by_file[{module.file, module.gpu}].modules.push_back(module);
-    longest = std::max(longest, module.compile.value_or(Millis{}));
-  }
-  Table table{"prrrrrrr", {"file", "GPU", "modules", "cached", "compiled", "missing", "JIT", "from cache"}};
-  for (const auto& [key, part] : by_file) {
-    using State = WarmModule::State;
-    const std::size_t missing = count_modules(part, State::missing) + count_modules(part, State::failed);
-    const auto time_cell = [](Millis time) { return time > Millis{} ? format_duration(time) : ""; };
-    table.rows.push_back(
-        {{base_name(key.first), std::to_string(key.second), std::to_string(part.modules.size()),
-          std::to_string(count_modules(part, State::cached)),
-          std::to_string(count_modules(part, State::compiled)), std::to_string(missing),
-          time_cell(compile_time(part)), time_cell(load_time(part))}});
-  }
-  Section section{"Modules"};
-  add_table(section, table, 40);
-  Strings notes;
-  if (longest > Millis{}) {
-    notes.push_back(fmt::format("Up to {} compiled at once; the longest module took {}.",
-                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
-                                format_duration(longest)));
-  } else if (warm.mode == Warm::Mode::dry_run && warm.needed_bytes != 0) {
-    notes.push_back(fmt::format("Up to {} would compile at once, and add about {} to the cache.",
-                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
-                                format_bytes(warm.needed_bytes)));
-  }
-  if (report.cache && report.cache->path) {
-    notes.push_back(
-        fmt::format("The cache {} holds {} of at most {}.", *report.cache->path,
-                    warm.cache_bytes_after ? format_bytes(*warm.cache_bytes_after) : "an unknown part",
-                    format_bytes(report.cache->max_bytes)));
-  }
-  if (warm.shared && !warm.sharing_obstacle) {
-    notes.emplace_back("Other users can read it.");
-  }
-  section.blocks.emplace_back(Paragraph{join(notes, " ")});
-  if (!warm.settings.empty() && !warm.refused) {
-    section.blocks.insert(section.blocks.end(),
-                          {Paragraph{"A program finds this cache with:"}, Commands{warm.settings}});
-  }
+  add_table(section, contents_table(report), most_files);
   document.sections.push_back(std::move(section));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

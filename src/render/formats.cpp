@@ -3,7 +3,7 @@
 #include "gpuprobe/render/document.hpp"
 #include "gpuprobe/report/json.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 
 std::span<const OutputFormat> output_formats() {
   static constexpr auto formats = std::to_array<OutputFormat>({
@@ -21,4 +21,4 @@ std::span<const OutputFormat> output_formats() {
   return formats;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

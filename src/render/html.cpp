@@ -3,7 +3,7 @@
 #include "gpuprobe/render/svg.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 constexpr std::string_view page_style = R"(
@@ -38,13 +38,30 @@ svg{display:block;width:100%;overflow:visible;font-size:12px;fill:var(--soft)}.p
 @media print{.scroll{overflow:visible}}
 )";
 
-std::string table_cell(char column, const std::string& text) {
-  std::string kind(1, column);
-  for (const char* verdict : names_of(Verdict{})) {
-    kind += column == 'v' && text.starts_with(verdict) ? fmt::format(" {}", verdict) : "";
+const char* style_class(const Column& column) {
+  switch (column.kind) {
+    case Column::Kind::number:
+      return "r";
+    case Column::Kind::path:
+      return "p";
+    case Column::Kind::verdict:
+      return "v";
+    case Column::Kind::text:
+      break;
   }
-  return fmt::format(R"(<td class="{}{}">{}</td>)", kind, text.size() > 40 ? " long" : "",
-                     escape_markup(text));
+  return "l";
+}
+
+std::string table_cell(const Column& column, const Cell& cell) {
+  constexpr std::size_t long_text = 40;
+  Strings classes{style_class(column)};
+  if (cell.verdict) {
+    classes.emplace_back(name_of(*cell.verdict));
+  }
+  if (cell.text.size() > long_text) {
+    classes.emplace_back("long");
+  }
+  return fmt::format(R"(<td class="{}">{}</td>)", join(classes, " "), escape_markup(cell.text));
 }
 
 struct HtmlWriter {
@@ -65,9 +82,10 @@ struct HtmlWriter {
   std::string operator()(const Table& table) const {
     const std::size_t columns = table.columns.size();
     std::string html =
-        fmt::format(R"(<div class="scroll"><table{}><tr>)", table.rows.front().bar ? R"( class="bars")" : "");
+        fmt::format(R"(<div class="scroll"><table{}><tr>)", table.has_bars() ? R"( class="bars")" : "");
     for (std::size_t at = 0; at < columns; ++at) {
-      html += fmt::format(R"(<th class="{}">{}</th>)", table.columns[at], escape_markup(table.header.at(at)));
+      html += fmt::format(R"(<th class="{}">{}</th>)", style_class(table.columns[at]),
+                          escape_markup(table.columns[at].title));
     }
     for (const Table::Row& row : table.rows) {
       html += "</tr>\n<tr>";
@@ -132,4 +150,4 @@ std::string to_html(const Document& document) {
   return html + "</main></body></html>\n";
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

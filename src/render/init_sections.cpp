@@ -1,9 +1,9 @@
 #include "gpuprobe/render/sections.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
-std::string spread_of(const Phase& phase) {
+std::string spread_of(const PhaseTimes& phase) {
   if (phase.later.size() < 2 || !phase.median) {
     return "";
   }
@@ -11,21 +11,22 @@ std::string spread_of(const Phase& phase) {
   return "±" + format_duration((*high - *low) / 2);
 }
 
-Strings later_cells(const Phase& phase) {
+Strings later_cells(const PhaseTimes& phase) {
   return {phase.later.empty() ? "" : duration_or_blank(phase.median), spread_of(phase)};
 }
 
 Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
   const Millis whole = std::max(start + total_jit(report, gpu.arch), Millis(1e-9));
-  Table table{"prrrr", {"", "first run", "share", "later", "spread"}};
+  Table table{{path_column(""), number_column("first run"), number_column("share"), number_column("later"),
+               number_column("spread")}};
   double offset = 0;
   const auto add = [&](const std::string& label, Millis time, const Strings& later) {
     table.rows.push_back({{label, format_duration(time), format_percent(time / whole), later[0], later[1]},
                           Table::Bar{offset, time / whole}});
     offset += time / whole;
   };
-  for (const char* name : phase::cold_start_parts) {
-    if (const Phase* part = find_phase(gpu, name); part != nullptr && part->first) {
+  for (const Phase name : cold_start_parts) {
+    if (const PhaseTimes* part = find_phase(gpu, name); part != nullptr && part->first) {
       add(phase_label(name), *part->first, later_cells(*part));
     }
   }
@@ -47,12 +48,12 @@ Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
 }
 
 Table other_phases(const Gpu& gpu, bool whole_start) {
-  Table table{"lrrr", {"", "first run", "later", "spread"}};
+  Table table{{text_column(""), number_column("first run"), number_column("later"), number_column("spread")}};
   for (const PhaseInfo& known : all_phases()) {
-    const bool part = known.name == phase::cold_start ||
-                      std::find(phase::cold_start_parts.begin(), phase::cold_start_parts.end(), known.name) !=
-                          phase::cold_start_parts.end();
-    if (const Phase* timed = find_phase(gpu, known.name); timed != nullptr && !(part && whole_start)) {
+    const bool part =
+        known.phase == Phase::cold_start ||
+        std::find(cold_start_parts.begin(), cold_start_parts.end(), known.phase) != cold_start_parts.end();
+    if (const PhaseTimes* timed = find_phase(gpu, known.phase); timed != nullptr && !(part && whole_start)) {
       const Strings later = later_cells(*timed);
       table.rows.push_back(
           timed->skipped
@@ -64,7 +65,8 @@ Table other_phases(const Gpu& gpu, bool whole_start) {
 }
 
 Table allocation_table(const Gpu& gpu) {
-  Table table{"lrrrrr", {"steady allocation", "size", "median", "p99", "free", "p99"}};
+  Table table{{text_column("steady allocation"), number_column("size"), number_column("median"),
+               number_column("p99"), number_column("free"), number_column("p99")}};
   std::vector<Allocation> sorted = gpu.allocations;
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const Allocation& a, const Allocation& b) { return a.kind < b.kind; });
@@ -81,7 +83,7 @@ Section gpu_section(const Report& report, const Gpu& gpu) {
   if (gpu.summary != report.summary) {
     section.blocks.emplace_back(Paragraph{gpu.summary});
   }
-  const auto start = first_run(gpu, phase::cold_start);
+  const auto start = first_run(gpu, Phase::cold_start);
   if (start) {
     add_table(section, waterfall(report, gpu, *start));
   }
@@ -103,12 +105,13 @@ Section gpu_section(const Report& report, const Gpu& gpu) {
 }
 
 Table overview(const Report& report) {
-  Table table{"llrrrr", {"GPU", "model", "cold start", "later", "context", "memory"}};
+  Table table{{text_column("GPU"), text_column("model"), number_column("cold start"), number_column("later"),
+               number_column("context"), number_column("memory")}};
   for (const Gpu& gpu : report.gpus) {
     table.rows.push_back(
-        {{std::to_string(gpu.index), gpu.name, duration_or_blank(first_run(gpu, phase::cold_start)),
-          duration_or_blank(typical_run(gpu, phase::cold_start)),
-          duration_or_blank(typical_run(gpu, phase::context_create)),
+        {{std::to_string(gpu.index), gpu.name, duration_or_blank(first_run(gpu, Phase::cold_start)),
+          duration_or_blank(typical_run(gpu, Phase::cold_start)),
+          duration_or_blank(typical_run(gpu, Phase::context_create)),
           gpu.context_memory_bytes ? format_bytes(*gpu.context_memory_bytes) : ""}});
   }
   return table;
@@ -134,9 +137,6 @@ Table::Row trial_row(const Trial& trial) {
 }  // namespace
 
 void add_init_sections(const Report& report, Document& document) {
-  if (report.command != "init") {
-    return;
-  }
   if (report.gpus.size() > 1) {
     document.sections.push_back({"All GPUs, without the files' JIT", {overview(report)}});
   }
@@ -148,7 +148,8 @@ void add_init_sections(const Report& report, Document& document) {
 void add_what_if_sections(const Report& report, Document& document) {
   for (const WhatIf& what_if : report.what_if) {
     Section section{"What if, on " + gpu_label(what_if.gpu), {}, Section::Weight::main};
-    Table table{"lrrll", {"remedy", "without", "with", "time", "GPU memory"}};
+    Table table{{text_column("remedy"), number_column("without"), number_column("with"), text_column("time"),
+                 text_column("GPU memory")}};
     Strings notes;
     for (const Trial& trial : what_if.trials) {
       table.rows.push_back(trial_row(trial));
@@ -170,4 +171,4 @@ void add_what_if_sections(const Report& report, Document& document) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -6,7 +6,7 @@
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 std::string finding_details(const Finding& finding) {
@@ -36,7 +36,7 @@ std::string to_junit(const Report& report) {
         "    <testcase classname=\"gpuprobe.{0}\" name=\"{1}\">\n      <{2}{3}>{4}</{2}>\n    </testcase>\n",
         escape_markup(group), escape_markup(name), outcome, attributes, details);
   };
-  std::set<std::pair<std::string_view, std::optional<Arch>>> mentioned;
+  std::set<std::pair<std::string_view, std::optional<cuda::Arch>>> mentioned;
   for (const Finding& finding : report.findings) {
     const char* outcome =
         finding.waived ? "skipped" : (fails_gate(finding, report.gate) ? "failure" : "system-out");
@@ -53,15 +53,15 @@ std::string to_junit(const Report& report) {
     }
   }
   // A run that ended badly must not look green, whatever the gate let through.
-  add_case("result", report.command,
+  add_case("result", report.command.str(),
            report.gate.exit_status != 0 && counts["failure"] == 0 ? "error" : "system-out", report.summary,
            escape_markup(report.summary));
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "  <testsuite name=\"gpuprobe {}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" "
       "time=\"{:.3f}\">\n{}  </testsuite>\n</testsuites>\n",
-      escape_markup(report.command), counts["tests"], counts["failure"], counts["error"], counts["skipped"],
-      Seconds(report.duration).count(), cases);
+      escape_markup(report.command.str()), counts["tests"], counts["failure"], counts["error"],
+      counts["skipped"], Seconds(report.duration).count(), cases);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -3,7 +3,7 @@
 #include "gpuprobe/render/text_layout.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 /// Stops markup, and also the links, mentions and formulas that ticket systems make of plain text.
@@ -70,23 +70,23 @@ struct MarkdownWriter {
   }
 
   std::string operator()(const Table& table) const {
-    const bool bars = table.rows.front().bar.has_value();
-    const auto line = [&](Strings cells, const std::string& last) {
-      cells.resize(table.columns.size());
+    const bool bars = table.has_bars();
+    const auto line = [&](std::vector<Cell> cells, const std::string& last) {
+      cells.resize(table.columns.size(), "");
       std::string text = "|";
       for (const auto& cell : cells) {
-        text += fmt::format(" {} |", escape_markdown(cell));
+        text += fmt::format(" {} |", escape_markdown(cell.text));
       }
       return bars ? fmt::format("{} {} |\n", text, last) : text + "\n";
     };
-    std::string text = line(table.header, "") + "|";
-    for (const char column : table.columns + (bars ? "l" : "")) {
-      text += column == 'r' ? "--:|" : "---|";
+    std::string text = line(table.header(), "") + "|";
+    for (const Column& column : table.columns) {
+      text += column.kind == Column::Kind::number ? "--:|" : "---|";
     }
-    text += "\n";
+    text += bars ? "---|\n" : "\n";
     for (const Table::Row& row : table.rows) {
-      Strings cells = row.cells;
-      cells.push_back(row.note);
+      std::vector<Cell> cells = row.cells;
+      cells.emplace_back(row.note);
       text += line(cells, row.bar ? bar_text(row.bar->length, 16) : "");
     }
     return text + "\n";
@@ -133,4 +133,4 @@ std::string to_markdown(const Document& document) {
   return text;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -8,7 +8,7 @@
 #include "gpuprobe/report/timings.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 using MetricLabels = std::map<std::string, std::string>;
@@ -45,7 +45,7 @@ void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metric
               static_cast<double>(report.unreadable.size()));
   for (const FleetGroup& group : fleet.groups) {
     metrics.set("fleet_nodes", "Nodes with this GPU model.",
-                {{"model", group.model}, {"command", group.command}}, static_cast<double>(group.nodes));
+                {{"model", group.model}, {"command", group.command.str()}}, static_cast<double>(group.nodes));
     for (const PhaseSpread& one : group.phases) {
       for (const auto& [statistic, time] : {std::pair{"min", one.min},
                                             {"median", one.median},
@@ -54,8 +54,8 @@ void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metric
                                             {"max", one.max}}) {
         metrics.set("fleet_phase_seconds", "A phase's distribution over GPUs.",
                     {{"model", group.model},
-                     {"command", group.command},
-                     {"phase", one.phase},
+                     {"command", group.command.str()},
+                     {"phase", one.phase.str()},
                      {"statistic", statistic}},
                     in_seconds(time));
       }
@@ -63,10 +63,10 @@ void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metric
     for (const Outlier& one : group.outliers) {
       metrics.set("fleet_outlier_seconds", "The slow phase of an outlier.",
                   {{"model", group.model},
-                   {"command", group.command},
+                   {"command", group.command.str()},
                    {"node", one.node},
                    {"gpu", std::to_string(one.gpu)},
-                   {"phase", one.phase}},
+                   {"phase", one.phase.str()}},
                   in_seconds(one.time));
     }
   }
@@ -79,7 +79,7 @@ void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metric
 
 Metrics metrics_of(const Report& report) {
   Metrics metrics;
-  metrics.set("exit_status", "The status that gpuprobe ended with.", {{"command", report.command}},
+  metrics.set("exit_status", "The status that gpuprobe ended with.", {{"command", report.command.str()}},
               report.gate.exit_status);
   for (const Finding& finding : report.findings) {
     metrics.set("finding", "1 for each finding.",
@@ -93,7 +93,7 @@ Metrics metrics_of(const Report& report) {
     metrics.set("phase_seconds", "The median time of a phase.",
                 {{"model", gpu != nullptr ? gpu->name : ""},
                  {"gpu", gpu != nullptr ? std::to_string(gpu->index) : ""},
-                 {"phase", timing.phase}},
+                 {"phase", timing.phase.str()}},
                 in_seconds(median(timing.samples)));
   }
   for (const File& file : report.files) {
@@ -110,7 +110,7 @@ Metrics metrics_of(const Report& report) {
                                           {"after", change.time.after},
                                           {"noise", change.time.noise}}) {
       metrics.set("diff_seconds", "A phase before and after.",
-                  {{"subject", change.subject}, {"phase", change.phase}, {"statistic", statistic}},
+                  {{"subject", change.subject}, {"phase", change.phase.str()}, {"statistic", statistic}},
                   in_seconds(time));
     }
   }
@@ -167,4 +167,4 @@ std::string to_prometheus(const Report& report) {
   return text;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -1,11 +1,12 @@
 #include "gpuprobe/render/sections.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 Table share_table(const Start& start) {
   const Millis whole = std::max(start.startup(), Millis(1e-9));
-  Table table{"lrrr", {"", "start-up", "share", "whole run"}};
+  Table table{
+      {text_column(""), number_column("start-up"), number_column("share"), number_column("whole run")}};
   double offset = 0;
   for (const Share& share : start.shares) {
     table.rows.push_back({{phase_label(share.phase), format_duration(share.startup),
@@ -35,7 +36,8 @@ std::string start_notes(const Start& start) {
 }
 
 Table context_table(const Start& start) {
-  Table table{"rrrrlp", {"process", "GPU", "time", "memory (est.)", "work", "made by"}};
+  Table table{{number_column("process"), number_column("GPU"), number_column("time"),
+               number_column("memory (est.)"), text_column("work"), path_column("made by")}};
   for (const Context& context : start.contexts) {
     table.rows.push_back(
         {{std::to_string(context.pid), std::to_string(context.gpu), format_duration(context.duration),
@@ -46,7 +48,8 @@ Table context_table(const Start& start) {
 }
 
 Table compilation_table(const Start& start) {
-  Table table{"lprrp", {"compiler", "source", "count", "time", "inside"}};
+  Table table{{text_column("compiler"), path_column("source"), number_column("count"), number_column("time"),
+               path_column("inside")}};
   for (const Compilation& one : start.compilations) {
     const bool jit = one.kind == Compilation::Kind::ptx_jit;
     table.rows.push_back(
@@ -58,7 +61,8 @@ Table compilation_table(const Start& start) {
 }
 
 Table object_table(const Start& start) {
-  Table table{"prrr", {"object", "wall clock", "CPU time", "waiting"}};
+  Table table{{path_column("object"), number_column("wall clock"), number_column("CPU time"),
+               number_column("waiting")}};
   for (const HostObject& object : start.host_objects) {
     table.rows.push_back({{base_name(object.path), format_duration(object.wall), format_duration(object.cpu),
                            format_duration(object.waiting)}});
@@ -67,11 +71,12 @@ Table object_table(const Start& start) {
 }
 
 Table repeat_table(const Run& run) {
-  Table table{"rrrrrr", {"start", "start-up", "PTX JIT", "compilation", "cache hits", "whole run"}};
+  Table table{{number_column("start"), number_column("start-up"), number_column("PTX JIT"),
+               number_column("compilation"), number_column("cache hits"), number_column("whole run")}};
   for (const Start& start : run.starts) {
     table.rows.push_back({{std::to_string(table.rows.size() + 1), format_duration(start.startup()),
-                           format_duration(share_of(start, phase::ptx_jit).total),
-                           format_duration(share_of(start, phase::runtime_compile).total),
+                           format_duration(share_of(start, Phase::ptx_jit).total),
+                           format_duration(share_of(start, Phase::runtime_compile).total),
                            std::to_string(start.cache_hits), format_duration(start.wall)}});
   }
   return table;
@@ -99,4 +104,4 @@ void add_run_sections(const Report& report, Document& document) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

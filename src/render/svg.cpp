@@ -6,7 +6,7 @@
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 constexpr std::array series_marks{"●", "■", "◆", "▲", "✕", "○"};
@@ -20,7 +20,7 @@ std::string svg_text(const std::string& x, double y, std::string_view anchor, st
                      escape_markup(text));
 }
 
-std::string timeline_lane(const std::string& phase, const std::vector<Span>& spans, Millis length,
+std::string timeline_lane(const PhaseName& phase, const std::vector<Span>& spans, Millis length,
                           const std::string& marker) {
   std::string lane = fmt::format(R"(<div>{}</div><svg height="16">)", escape_markup(phase_label(phase)));
   for (const Span& span : spans) {
@@ -89,7 +89,7 @@ std::string timeline_svg(const Timeline& timeline) {
                                  : "";
   std::string html = fmt::format(R"(<figure><figcaption>Timeline{}</figcaption><div class="lanes">)",
                                  marker.empty() ? "" : "; the dashed line is the first kernel");
-  Strings phases;
+  std::vector<PhaseName> phases;
   for (const Span& span : timeline.spans) {
     if (span.pid == 0 && std::find(phases.begin(), phases.end(), span.phase) == phases.end() &&
         phases.size() < 32) {
@@ -102,4 +102,4 @@ std::string timeline_svg(const Timeline& timeline) {
                      svg_text("100%", 14, "end", format_duration(length)));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

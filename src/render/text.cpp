@@ -3,7 +3,7 @@
 #include "gpuprobe/render/text_layout.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 class TextWriter {
@@ -80,4 +80,4 @@ std::string to_text(const Document& document, bool colour) {
   return text;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

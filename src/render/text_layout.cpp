@@ -8,7 +8,7 @@
 #include "gpuprobe/render/chart_scale.hpp"
 #include "gpuprobe/util/escape.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 constexpr std::size_t column_gap = 2;
@@ -17,12 +17,12 @@ std::string finish_line(std::string line) { return line.erase(line.find_last_not
 
 std::vector<std::size_t> column_widths(const Table& table, std::size_t room) {
   std::vector<std::size_t> widths(table.columns.size());
-  const auto widen = [&](const Strings& cells) {
+  const auto widen = [&](const std::vector<Cell>& cells) {
     for (std::size_t at = 0; at < std::min(cells.size(), widths.size()); ++at) {
-      widths[at] = std::max(widths[at], display_width(printable(cells[at])));
+      widths[at] = std::max(widths[at], display_width(printable(cells[at].text)));
     }
   };
-  widen(table.header);
+  widen(table.header());
   for (const Table::Row& row : table.rows) {
     widen(row.cells);
   }
@@ -32,7 +32,8 @@ std::vector<std::size_t> column_widths(const Table& table, std::size_t room) {
        total > room; --total) {
     std::size_t* widest = nullptr;
     for (std::size_t at = 0; at < widths.size(); ++at) {
-      widest = table.columns[at] == 'p' && widths[at] > (widest != nullptr ? *widest : narrowest_path)
+      widest = table.columns[at].kind == Column::Kind::path &&
+                       widths[at] > (widest != nullptr ? *widest : narrowest_path)
                    ? &widths[at]
                    : widest;
     }
@@ -44,13 +45,14 @@ std::vector<std::size_t> column_widths(const Table& table, std::size_t room) {
   return widths;
 }
 
-std::string cells_text(const Strings& cells, const std::string& columns,
+std::string cells_text(const std::vector<Cell>& cells, const std::vector<Column>& columns,
                        const std::vector<std::size_t>& widths) {
   std::string line;
   for (std::size_t at = 0; at < std::min(cells.size(), widths.size()); ++at) {
-    const std::string cell = keep_tail(printable(cells[at]), widths[at]);
+    const std::string cell = keep_tail(printable(cells[at].text), widths[at]);
     const std::string padding(widths[at] - std::min(widths[at], display_width(cell)), ' ');
-    line.append(column_gap, ' ').append(columns[at] == 'r' ? padding + cell : cell + padding);
+    line.append(column_gap, ' ')
+        .append(columns[at].kind == Column::Kind::number ? padding + cell : cell + padding);
   }
   return line;
 }
@@ -95,10 +97,8 @@ std::string bar_text(double length, std::size_t width) {
 std::string table_text(const Table& table) {
   constexpr std::size_t narrowest_bar = 10;
   constexpr std::size_t widest_bar = 24;
-  const bool bars = std::any_of(table.rows.begin(), table.rows.end(),
-                                [](const Table::Row& row) { return row.bar.has_value(); });
-  const auto widths = column_widths(table, text_width - (bars ? column_gap + narrowest_bar : 0));
-  std::string text = finish_line(cells_text(table.header, table.columns, widths));
+  const auto widths = column_widths(table, text_width - (table.has_bars() ? column_gap + narrowest_bar : 0));
+  std::string text = finish_line(cells_text(table.header(), table.columns, widths));
   for (const Table::Row& row : table.rows) {
     std::string line = cells_text(row.cells, table.columns, widths).append(column_gap, ' ');
     if (row.bar) {
@@ -146,4 +146,4 @@ std::string chart_text(const Chart& chart) {
          finish_line(std::string(12, ' ') + join(legend, "  ") + "  * several");
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

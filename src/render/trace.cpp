@@ -3,7 +3,7 @@
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 namespace {
 
 class TraceWriter {
@@ -17,7 +17,7 @@ class TraceWriter {
     const auto microseconds = [](Millis time) { return std::round(time.count() * 1e6) / 1e3; };
     const double start = microseconds(origin + span.start);
     add({{"name", printable(span.name.empty() ? phase_label(span.phase) : span.name)},
-         {"cat", printable(span.phase)},
+         {"cat", printable(span.phase.str())},
          {"ph", "X"},
          {"pid", span.pid},
          {"tid", span.tid},
@@ -41,9 +41,13 @@ void add_run_trace(const Run& run, TraceWriter& trace) {
     for (const TracedProcess& process : start.processes) {
       trace.name_process(process.pid, base_name(process.program));
     }
-    trace.add_span(
-        {"start", start.first_kernel ? "up to the first kernel" : "the command", 0, 1, {}, start.startup()},
-        origin);
+    trace.add_span({*PhaseName::parse("start"),
+                    start.first_kernel ? "up to the first kernel" : "the command",
+                    0,
+                    1,
+                    {},
+                    start.startup()},
+                   origin);
     for (const Span& span : start.spans) {
       trace.add_span(span, origin);
     }
@@ -54,18 +58,18 @@ void add_run_trace(const Run& run, TraceWriter& trace) {
 /// The first run's phases, laid end to end.
 void add_waterfall_trace(const Report& report, const Gpu& gpu, int pid, TraceWriter& trace) {
   Millis reached{};
-  const auto add = [&](const char* phase, const std::string& name, Millis time) {
+  const auto add = [&](Phase phase, const std::string& name, Millis time) {
     trace.add_span({phase, name, pid, pid, std::exchange(reached, reached + time), time});
   };
   trace.name_process(pid, gpu_label(gpu.index));
-  for (const char* part : phase::cold_start_parts) {
+  for (const Phase part : cold_start_parts) {
     if (const auto time = first_run(gpu, part)) {
       add(part, "", *time);
     }
   }
   for (const File& file : report.files) {
     if (const JitCost* cost = startup_jit(file, gpu.arch)) {
-      add(phase::file_jit, fmt::format("{} JIT ({})", base_name(file.path), name_of(cost->basis)),
+      add(Phase::file_jit, fmt::format("{} JIT ({})", base_name(file.path), name_of(cost->basis)),
           cost->time);
     }
   }
@@ -75,18 +79,18 @@ void add_waterfall_trace(const Report& report, const Gpu& gpu, int pid, TraceWri
 
 std::string to_trace(const Report& report) {
   TraceWriter trace;
-  trace.name_process(0, "gpuprobe " + report.command);
-  if (report.run) {
+  trace.name_process(0, "gpuprobe " + report.command.str());
+  if (report.command == Command::run && report.run) {
     add_run_trace(*report.run, trace);
-  } else if (report.command == "init" && !report.gpus.empty()) {
+  } else if (report.command == Command::init && !report.gpus.empty()) {
     int pid = 0;
     for (const Gpu& gpu : report.gpus) {
       add_waterfall_trace(report, gpu, ++pid, trace);
     }
   } else {
-    trace.add_span({phase::total, report.summary, 0, 0, {}, report.duration});
+    trace.add_span({Phase::total, report.summary, 0, 0, {}, report.duration});
   }
   return trace.finish();
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

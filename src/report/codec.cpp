@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "gpuprobe/report/json_span.hpp"
+#include "gpuprobe/util/json_span.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 void append_pretty(std::string& out, const OrderedJson& json, std::size_t depth) {
@@ -58,4 +58,4 @@ Json parse_json(std::string_view text) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

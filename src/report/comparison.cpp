@@ -6,7 +6,7 @@
 
 #include "gpuprobe/report/statistics.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 /// The squared standard error of a set's centre, with its outer fifths pulled in as in Yuen's test, so that
@@ -54,4 +54,4 @@ Comparison compare_samples(const Samples& before, const Samples& after, double d
   return result;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -2,7 +2,7 @@
 
 #include "gpuprobe/report/codec.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 std::string report_to_json(const Report& report) { return pretty_json(encode(report)); }
 
@@ -29,4 +29,4 @@ Report report_from_json(std::string_view text) {
   return report;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -2,11 +2,11 @@
 
 #include <cctype>
 
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/report/json.hpp"
-#include "gpuprobe/report/json_span.hpp"
+#include "gpuprobe/util/input.hpp"
+#include "gpuprobe/util/json_span.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 constexpr std::string_view version_key = "\"schema_version\"";
@@ -151,4 +151,4 @@ Report load_report(const std::string& path, std::string* json) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -6,7 +6,7 @@
 
 #include "gpuprobe/report/statistics.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 Millis sum_over_modules(const Warm& warm, std::optional<Millis> WarmModule::*time) {
@@ -17,29 +17,29 @@ Millis sum_over_modules(const Warm& warm, std::optional<Millis> WarmModule::*tim
   return total;
 }
 
-Phase& phase_named(Gpu& gpu, std::string_view name) {
-  Phase* found = first_where(gpu.phases, [&](const Phase& phase) { return phase.name == name; });
-  return found != nullptr ? *found : gpu.phases.emplace_back(Phase{.name = std::string(name)});
+PhaseTimes& phase_named(Gpu& gpu, const PhaseName& name) {
+  PhaseTimes* found = first_where(gpu.phases, [&](const PhaseTimes& phase) { return phase.name == name; });
+  return found != nullptr ? *found : gpu.phases.emplace_back(PhaseTimes{.name = name});
 }
 
 }  // namespace
 
-const Phase* find_phase(const Gpu& gpu, std::string_view name) {
-  return first_where(gpu.phases, [&](const Phase& phase) { return phase.name == name; });
+const PhaseTimes* find_phase(const Gpu& gpu, const PhaseName& name) {
+  return first_where(gpu.phases, [&](const PhaseTimes& phase) { return phase.name == name; });
 }
 
-std::optional<Millis> first_run(const Gpu& gpu, std::string_view phase) {
-  const Phase* found = find_phase(gpu, phase);
+std::optional<Millis> first_run(const Gpu& gpu, Phase phase) {
+  const PhaseTimes* found = find_phase(gpu, phase);
   return found != nullptr ? found->first : std::nullopt;
 }
 
-std::optional<Millis> typical_run(const Gpu& gpu, std::string_view phase) {
-  const Phase* found = find_phase(gpu, phase);
+std::optional<Millis> typical_run(const Gpu& gpu, Phase phase) {
+  const PhaseTimes* found = find_phase(gpu, phase);
   return found != nullptr ? found->median : std::nullopt;
 }
 
-void add_sample(Gpu& gpu, std::string_view phase, Millis sample) {
-  Phase& timed = phase_named(gpu, phase);
+void add_sample(Gpu& gpu, const PhaseName& phase, Millis sample) {
+  PhaseTimes& timed = phase_named(gpu, phase);
   if (timed.first) {
     timed.later.push_back(sample);
   } else {
@@ -49,8 +49,8 @@ void add_sample(Gpu& gpu, std::string_view phase, Millis sample) {
   timed.skipped.reset();
 }
 
-void mark_skipped(Gpu& gpu, std::string_view phase, const std::string& reason) {
-  if (Phase& skipped = phase_named(gpu, phase); !skipped.first) {
+void mark_skipped(Gpu& gpu, const PhaseName& phase, const std::string& reason) {
+  if (PhaseTimes& skipped = phase_named(gpu, phase); !skipped.first) {
     skipped.skipped = reason;
   }
 }
@@ -61,12 +61,13 @@ const Board* find_board(const Report& report, const Gpu& gpu) {
                        : nullptr;
 }
 
-const Target* find_target(const File& file, std::optional<Arch> arch) {
+const Target* find_target(const File& file, std::optional<cuda::Arch> arch) {
   return first_where(file.targets, [&](const Target& target) { return target.arch == arch; });
 }
 
 bool is_loaded_as_it_is(const File& file) {
-  return file.named || file.format == "executable" || file.format == "shared_library";
+  return file.named || file.format == cuda::FileFormat::executable ||
+         file.format == cuda::FileFormat::shared_library;
 }
 
 std::string lasting_name(const Report& report, const std::string& path) {
@@ -91,13 +92,13 @@ bool fails_gate(const Finding& finding, const Gate& gate) {
   return gate.fail_on != FailOn::never && !finding.waived && finding.severity >= lowest;
 }
 
-const JitCost* startup_jit(const File& file, std::optional<Arch> arch) {
+const JitCost* startup_jit(const File& file, std::optional<cuda::Arch> arch) {
   const Target* target = find_target(file, arch);
   return target != nullptr && target->jit && !target->on_demand && is_loaded_as_it_is(file) ? &*target->jit
                                                                                             : nullptr;
 }
 
-Millis total_jit(const Report& report, std::optional<Arch> arch) {
+Millis total_jit(const Report& report, std::optional<cuda::Arch> arch) {
   Millis total{};
   for (const File& file : report.files) {
     if (const JitCost* cost = startup_jit(file, arch)) {
@@ -107,7 +108,7 @@ Millis total_jit(const Report& report, std::optional<Arch> arch) {
   return total;
 }
 
-Basis jit_basis(const Report& report, std::optional<Arch> arch) {
+Basis jit_basis(const Report& report, std::optional<cuda::Arch> arch) {
   const auto is_estimate = [&](const File& file) {
     const JitCost* cost = startup_jit(file, arch);
     return cost != nullptr && cost->basis == Basis::estimated;
@@ -115,8 +116,8 @@ Basis jit_basis(const Report& report, std::optional<Arch> arch) {
   return first_where(report.files, is_estimate) != nullptr ? Basis::estimated : Basis::measured;
 }
 
-std::optional<Version> driver_release(const Report& report) {
-  if (report.scan) {
+std::optional<cuda::Version> driver_release(const Report& report) {
+  if (report.command == Command::scan && report.scan) {
     return report.scan->driver;
   }
   return report.driver && report.driver->library ? report.driver->library->cuda_version : std::nullopt;
@@ -172,7 +173,7 @@ const Start* failed_start(const Run& run) {
   return first_where(run.starts, [](const Start& start) { return start.exit_status != 0; });
 }
 
-Share share_of(const Start& start, std::string_view phase) {
+Share share_of(const Start& start, Phase phase) {
   const Share* found = first_where(start.shares, [&](const Share& share) { return share.phase == phase; });
   return found != nullptr ? *found : Share{};
 }
@@ -187,4 +188,4 @@ std::size_t count_modules(const Warm& warm, WarmModule::State state) {
                     [&](const WarmModule& module) { return module.state == state; }));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -4,12 +4,12 @@
 #include <cctype>
 #include <functional>
 
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/report/codec.hpp"
 #include "gpuprobe/report/secrets.hpp"
 #include "gpuprobe/util/sha256.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 constexpr std::string_view user_mask = "<user>";
@@ -33,7 +33,7 @@ void rewrite_text(T& value, const Rewrite& rewrite, bool vocabulary_too) {
     }
   } else if constexpr (Record<T>) {
     T::fields(value, [&](const char* /*key*/, auto& field, const char* /*meaning*/, auto... tags) {
-      if (vocabulary_too || sizeof...(tags) == 0) {
+      if (vocabulary_too || !has_tag<Vocabulary, decltype(tags)...>) {
         rewrite_text(field, rewrite, vocabulary_too);
       }
     });
@@ -148,7 +148,7 @@ std::string unmask_path(std::string_view path, const Identity& identity) {
 
 void redact(Report& report, const Identity& identity) {
   std::erase_if(report.environment,
-                [](const auto& variable) { return !is_recorded_variable(variable.first); });
+                [](const auto& variable) { return !cuda::is_recorded_variable(variable.first); });
   mask_secret_arguments(report.arguments);
   if (report.run) {
     mask_secret_arguments(report.run->command);
@@ -164,4 +164,4 @@ void redact(Report& report, const Identity& identity) {
 
 void normalize_text(Report& report) { rewrite_text(report, valid_utf8, true); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -1,7 +1,7 @@
 #include "gpuprobe/report/codec.hpp"
 #include "gpuprobe/report/json.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 template <class T>
@@ -13,10 +13,10 @@ OrderedJson schema_of_record() {
   OrderedJson required = OrderedJson::array();
   const T record{};
   T::fields(record,
-            [&]<class Field>(const char* key, const Field& /*field*/, const char* meaning, auto&&...) {
+            [&]<class Field>(const char* key, const Field& /*field*/, const char* meaning, auto... tags) {
               properties[key]["description"] = meaning;
               properties[key].update(schema_of<Field>());
-              if (!is_a<Field, std::optional>) {
+              if (!is_a<Field, std::optional> && !has_tag<Added, decltype(tags)...>) {
                 required.push_back(key);
               }
             });
@@ -40,14 +40,16 @@ OrderedJson schema_of() {
     return schema_of_record<T>();
   } else if constexpr (Named<T>) {
     return {{"type", "string"}, {"enum", names_of(T{})}};
-  } else if constexpr (Spelled<T>) {
+  } else if constexpr (is_a<T, Extensible>) {
+    return {{"type", "string"}};
+  } else if constexpr (StoredAsText<T>) {
     return {{"type", "string"}, {"pattern", T::pattern}};
   } else if constexpr (std::same_as<T, std::string>) {
     return {{"type", "string"}};
   } else if constexpr (std::same_as<T, bool>) {
     return {{"type", "boolean"}};
   } else {
-    return {{"type", std::integral<T> ? "integer" : "number"}};
+    return {{"type", std::integral<T> || std::is_enum_v<T> ? "integer" : "number"}};
   }
 }
 
@@ -60,4 +62,4 @@ std::string report_schema() {
   return pretty_json(schema);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

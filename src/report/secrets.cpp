@@ -4,7 +4,7 @@
 #include <array>
 #include <cctype>
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 constexpr std::string_view secret_mask = "<secret>";
@@ -115,4 +115,4 @@ void mask_secret_arguments(Strings& arguments) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 Millis median(Samples samples) {
   std::sort(samples.begin(), samples.end());
@@ -22,4 +22,4 @@ Distribution distribution_of(Samples samples) {
   return distribution;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -2,7 +2,7 @@
 
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 void append_utf8(std::string& text, char32_t letter) {
@@ -52,4 +52,4 @@ bool TextSource::append_to(std::string& text) {
   return reader.skip(data.size()) != 0;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

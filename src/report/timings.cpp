@@ -5,51 +5,50 @@
 #include <set>
 #include <span>
 
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
-#include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 namespace {
 
 void add_phases(const Report& report, const Gpu& gpu, std::vector<Timing>& timings) {
-  for (const Phase& phase : gpu.phases) {
+  for (const PhaseTimes& phase : gpu.phases) {
     if (phase.first) {
       timings.push_back(
           {gpu.index, phase.name, phase.first, phase.later.empty() ? Samples{*phase.first} : phase.later});
     }
   }
-  if (report.command == "init" && !report.files.empty()) {
-    timings.push_back({gpu.index, phase::file_jit, std::nullopt, {total_jit(report, gpu.arch)}});
+  if (report.command == Command::init && !report.files.empty()) {
+    timings.push_back({gpu.index, Phase::file_jit, std::nullopt, {total_jit(report, gpu.arch)}});
   }
 }
 
 void add_starts(const Run& run, std::vector<Timing>& timings) {
-  const auto add = [&](std::string_view phase, auto time_in) {
-    Timing timing{.phase = std::string(phase), .first = time_in(run.starts.front())};
+  const auto add = [&](Phase phase, auto time_in) {
+    Timing timing{.phase = phase, .first = time_in(run.starts.front())};
     for (auto start = run.starts.begin() + (run.starts.size() > 1 ? 1 : 0); start != run.starts.end();
          ++start) {
       timing.samples.push_back(time_in(*start));
     }
     timings.push_back(std::move(timing));
   };
-  add(phase::first_kernel, [](const Start& start) { return start.startup(); });
-  add(phase::total, [](const Start& start) { return start.wall; });
-  for (const PhaseInfo& known : all_phases()) {
-    if (contains(known.commands, "run") && known.name != phase::first_kernel && known.name != phase::total) {
-      add(known.name, [&](const Start& start) { return share_of(start, known.name).total; });
+  add(Phase::first_kernel, [](const Start& start) { return start.startup(); });
+  add(Phase::total, [](const Start& start) { return start.wall; });
+  for (const PhaseInfo& known : phases_timed_by(Command::run)) {
+    if (known.phase != Phase::first_kernel && known.phase != Phase::total) {
+      add(known.phase, [&](const Start& start) { return share_of(start, known.phase).total; });
     }
   }
 }
 
 void add_transfers(const Transfers& transfers, std::vector<Timing>& timings) {
   if (const Curve* pageable = find_curve(transfers.curves, Method::pageable, Direction::to_device)) {
-    timings.push_back({transfers.gpu, phase::first_copy, std::nullopt, {pageable->points.front().first}});
+    timings.push_back({transfers.gpu, Phase::first_copy, std::nullopt, {pageable->points.front().first}});
   }
   if (const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device)) {
     timings.push_back(
-        {transfers.gpu, phase::small_copy, std::nullopt, pinned->points.front().steady.samples});
-    timings.push_back({transfers.gpu, phase::large_copy, std::nullopt, pinned->points.back().steady.samples});
+        {transfers.gpu, Phase::small_copy, std::nullopt, pinned->points.front().steady.samples});
+    timings.push_back({transfers.gpu, Phase::large_copy, std::nullopt, pinned->points.back().steady.samples});
   }
 }
 
@@ -91,8 +90,8 @@ std::vector<Timing> timings_of(const Report& report) {
     add_starts(*report.run, timings);
   }
   if (report.warm) {
-    timings.push_back({.phase = phase::total, .samples = {report.duration}});
-    timings.push_back({.phase = phase::cached_load, .samples = {load_time(*report.warm)}});
+    timings.push_back({.phase = Phase::total, .samples = {report.duration}});
+    timings.push_back({.phase = Phase::cached_load, .samples = {load_time(*report.warm)}});
   }
   if (report.copy) {
     for (const Transfers& transfers : report.copy->gpus) {
@@ -113,7 +112,7 @@ Facts setup_of(const Report& report) {
     }
   };
   for (const auto& [name, value] : report.environment) {
-    if (is_recorded_variable(name)) {
+    if (cuda::is_recorded_variable(name)) {
       facts[name] = value;
     }
   }
@@ -148,4 +147,4 @@ Facts setup_of(const Report& report) {
   return facts;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -11,7 +11,7 @@
 #include "gpuprobe/util/text.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 constexpr std::size_t tar_block = 512;
@@ -230,4 +230,4 @@ bool Archive::lacks_end_marker() const {
              la_int64_t{tar_block};
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -1,6 +1,6 @@
 #include "gpuprobe/scan/contents.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 /// Names are limited to 8 KiB, so their lengths fit.
@@ -45,4 +45,4 @@ void EntryLog::replay(const std::function<void(std::size_t, const ArchiveEntry&)
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

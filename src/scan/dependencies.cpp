@@ -8,7 +8,7 @@
 #include "gpuprobe/binary/elf_file.hpp"
 #include "gpuprobe/util/environment.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 /// Paths by name from ldconfig's cache, whose layout is that of glibc's dl-cache.h.
@@ -32,14 +32,14 @@ std::multimap<std::string, std::string> read_loader_cache() {
 
 struct LoadedObject {
   fs::path path;
-  DynamicInfo info;
+  binary::DynamicInfo info;
   /// The RPATH folders of the objects that led to this one.
   Strings inherited;
 };
 
 class Loader {
  public:
-  Loader(const fs::path& program, const ElfFile& elf) : program_(program), machine_(elf.machine()) {
+  Loader(const fs::path& program, const binary::ElfFile& elf) : program_(program), machine_(elf.machine()) {
     admit({program, elf.dynamic()});
   }
 
@@ -59,7 +59,7 @@ class Loader {
 
  private:
   [[nodiscard]] std::string expand(std::string text, const fs::path& object) const {
-    const std::string processor = machine_name(machine_);
+    const std::string processor = binary::machine_name(machine_);
     const std::string lib =
         path_exists("/usr/lib/" + processor + "-linux-gnu") ? "lib/" + processor + "-linux-gnu" : "lib64";
     for (const auto& [name, value] : {std::pair{"ORIGIN", object.parent_path().string()},
@@ -106,7 +106,7 @@ class Loader {
 
   void load(const std::string& name, const LoadedObject& object, const Strings& rpath) {
     for (const auto& path : candidates(name, object, rpath)) {
-      if (const auto elf = ElfFile::open(path); elf && elf->machine() == machine_) {
+      if (const auto elf = binary::ElfFile::open(path); elf && elf->machine() == machine_) {
         result_.paths.push_back(tidy_path(fs::absolute(path)));
         return admit({fs::absolute(path), elf->dynamic(), rpath});
       }
@@ -138,10 +138,10 @@ class Loader {
 }  // namespace
 
 Dependencies find_dependencies(const std::string& path) {
-  const auto elf = ElfFile::open(path);
+  const auto elf = binary::ElfFile::open(path);
   // A program's $ORIGIN is where it really lies; a library's is where it was found.
   return elf ? Loader(elf->interpreter() ? fs::canonical(path) : fs::absolute(path), *elf).load_all()
              : Dependencies();
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

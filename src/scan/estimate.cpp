@@ -2,9 +2,9 @@
 
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
-JitCost estimate_jit(std::uint64_t ptx_bytes, std::optional<Millis> measured_rate) {
+report::JitCost estimate_jit(std::uint64_t ptx_bytes, std::optional<Millis> measured_rate) {
   constexpr Millis loading_the_compiler(20);
   const Millis least = measured_rate || ptx_bytes == 0 ? Millis{} : loading_the_compiler;
   const Millis time = std::max(measured_rate.value_or(usual_jit_rate) * megabytes(ptx_bytes), least);
@@ -17,18 +17,19 @@ JitCost estimate_jit(std::uint64_t ptx_bytes, std::optional<Millis> measured_rat
 
 std::uint64_t estimate_cache_bytes(std::uint64_t ptx_bytes) { return 2 * ptx_bytes; }
 
-Millis calibrated_rate(const Report& report) {
+Millis calibrated_rate(const report::Report& report) {
   Millis time{};
   std::uint64_t bytes = 0;
-  for (const File& file : report.files) {
-    for (const Target& target : file.targets) {
+  for (const report::File& file : report.files) {
+    for (const report::Target& target : file.targets) {
       if (target.jit && target.jit->compiled_ptx_bytes != 0) {
         time += target.jit->time;
         bytes += target.jit_ptx_bytes;
       }
     }
   }
-  for (const WarmModule& module : report.warm ? report.warm->modules : std::vector<WarmModule>()) {
+  for (const report::WarmModule& module :
+       report.warm ? report.warm->modules : std::vector<report::WarmModule>()) {
     time += module.compile.value_or(Millis{});
     bytes += module.compile ? module.ptx_bytes : 0;
   }
@@ -41,4 +42,4 @@ Millis calibrated_rate(const Report& report) {
   return time / megabytes(bytes);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -1,13 +1,13 @@
 #include "gpuprobe/scan/examine.hpp"
 
-#include "gpuprobe/binary/gzip.hpp"
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/binary/selection.hpp"
 #include "gpuprobe/scan/package.hpp"
 #include "gpuprobe/scan/sources.hpp"
+#include "gpuprobe/util/gzip.hpp"
+#include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/sha256.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 constexpr std::size_t largest_document = 4 * MiB;
@@ -32,19 +32,19 @@ void recognise_inflated(Source& inflated, Examination examination,
 
 void recognise(Reader& reader, const Examination& examination,
                Contents& contents) {  // NOLINT(misc-no-recursion)
-  const std::string_view head = reader.peek(sniff_bytes);
+  const std::string_view head = reader.peek(binary::sniff_bytes);
   const auto packing = packing_of(head);
-  if (packing != Packing::tar && is_binary(head)) {
+  if (packing != Packing::tar && binary::is_binary(head)) {
     contents.kind = Contents::Kind::binary;
-    if (DeviceCode code = read_device_code(reader); has_device_code(code)) {
-      contents.haul.files.push_back({.code = std::move(code)});
+    if (binary::DeviceCode code = binary::read_device_code(reader); binary::has_device_code(code)) {
+      contents.result.files.push_back({.code = std::move(code)});
     }
   } else if (!packing && !is_gzip(head)) {
     contents.kind = head.find_first_not_of('\0') == std::string_view::npos && examination.image_part
                         ? Contents::Kind::zeros
                         : Contents::Kind::other;
     if (examination.image_part && contents.kind == Contents::Kind::other) {
-      contents.document = reader.peek(head.size() < sniff_bytes ? head.size() : largest_document);
+      contents.document = reader.peek(head.size() < binary::sniff_bytes ? head.size() : largest_document);
       examination.allowance.count_kept(contents.document.size());
     }
   } else if (!examination.options.open_packages) {
@@ -80,7 +80,7 @@ Contents never_throwing(Work work) {
   try {
     return work();
   } catch (const Error& error) {
-    return {.haul = {.unreadable = {{"", error.what()}}}};
+    return {.result = {.unreadable = {{"", error.what()}}}};
   }
 }
 
@@ -98,10 +98,10 @@ Contents examine(Source& source, const Examination& examination) {  // NOLINT(mi
   } catch (const Refusal&) {
     throw;
   } catch (const Error& error) {
-    contents.haul.unreadable.push_back({"", error.what()});
+    contents.result.unreadable.push_back({"", error.what()});
   }
   if (contents.listing && !examination.image_part) {
-    contents.haul = haul_of(contents, examination.options);
+    contents.result = scan_result_of(contents, examination.options);
     contents.listing.reset();
   }
   return contents;
@@ -120,7 +120,7 @@ Contents examine_path(const std::string& path, const ExamineOptions& options, bo
     Input input(path);
     if (!input.range()) {
       Contents contents = examine_stream(input.source(), options);
-      if (contents.kind != Contents::Kind::other && contents.haul.unreadable.empty()) {
+      if (contents.kind != Contents::Kind::other && contents.result.unreadable.empty()) {
         input.source().skip(
             1 * MiB);  // the padding after an archive, so that its writer does not see a broken pipe
       }
@@ -129,12 +129,12 @@ Contents examine_path(const std::string& path, const ExamineOptions& options, bo
     Allowance allowance;
     allowance.count_input(input.range()->size);
     Contents contents = examine(input.source(), {options, allowance, 0, input.range(), image_part});
-    if (contents.kind == Contents::Kind::binary && !contents.haul.files.empty() && path != "-" &&
+    if (contents.kind == Contents::Kind::binary && !contents.result.files.empty() && path != "-" &&
         !options.open_packages) {
-      contents.haul.files.front().local_path = path;
+      contents.result.files.front().local_path = path;
     }
     return contents;
   });
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

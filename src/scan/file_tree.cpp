@@ -1,6 +1,6 @@
 #include "gpuprobe/scan/file_tree.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 using EntryKind = ArchiveEntry::Kind;
@@ -33,7 +33,7 @@ void FileTree::apply_whiteout(const std::string& path) {
   }
 }
 
-void FileTree::unpack(const Listing& listing, const Layer* layer) {
+void FileTree::unpack(const Listing& listing, const report::Layer* layer) {
   // Whiteouts hide only what lower layers hold, wherever they stand in their own.
   if (layer != nullptr) {
     listing.entries.replay(
@@ -99,4 +99,4 @@ const FileTree::Node* FileTree::find(std::string_view path) const {
   return node != nodes_.end() ? &node->second : nullptr;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -1,8 +1,8 @@
 #include "gpuprobe/scan/found.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
-void Haul::absorb(Haul other, const std::string& prefix) {
+void ScanResult::absorb(ScanResult other, const std::string& prefix) {
   const auto move_all = [&](auto& from, auto& to) {
     for (auto& item : from) {
       item.path.insert(0, prefix);
@@ -22,4 +22,4 @@ void Haul::absorb(Haul other, const std::string& prefix) {
   files_excluded += other.files_excluded;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

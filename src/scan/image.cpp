@@ -1,12 +1,12 @@
 #include "gpuprobe/scan/image.hpp"
 
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/scan/image_cache.hpp"
 #include "gpuprobe/scan/package.hpp"
 #include "gpuprobe/util/parallel.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): images nest, up to `deepest_nesting`
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 std::optional<std::string> layer_fault(const LayerSource& source, const Contents* contents) {
@@ -16,8 +16,8 @@ std::optional<std::string> layer_fault(const LayerSource& source, const Contents
   if (contents->listing && contents->listing->error) {
     return contents->listing->error;
   }
-  if (!contents->haul.unreadable.empty()) {
-    return contents->haul.unreadable.front().reason;
+  if (!contents->result.unreadable.empty()) {
+    return contents->result.unreadable.front().reason;
   }
   const bool proven = contents->digest == source.digest || contents->digest == source.diff_id;
   // A compressed layer that only its diff_id describes is vouched for by its own checksum.
@@ -33,42 +33,42 @@ std::optional<std::string> layer_fault(const LayerSource& source, const Contents
   return std::nullopt;
 }
 
-Haul read_image(BlobStore& store, const ImageManifest& manifest, const ExamineOptions& options) {
+ScanResult read_image(BlobStore& store, const ImageManifest& manifest, const ExamineOptions& options) {
   std::vector<std::shared_ptr<const Contents>> layers(manifest.layers.size());
   parallel_for(layers.size(), [&](std::size_t at) { layers[at] = store.open(manifest.layers[at].path); });
-  Haul haul;
+  ScanResult result;
   FileTree tree;
   for (std::size_t at = 0; at < layers.size(); ++at) {
     const LayerSource& source = manifest.layers[at];
     if (const auto fault = layer_fault(source, layers[at].get())) {
-      haul.unreadable.push_back(
+      result.unreadable.push_back(
           {"!" + source.path, fmt::format("layer {}: {}", source.layer.number, *fault)});
     }
     if (layers[at] && layers[at]->listing) {
       tree.unpack(*layers[at]->listing, &source.layer);
-      haul.files_seen += layers[at]->listing->files_seen;
+      result.files_seen += layers[at]->listing->files_seen;
     }
   }
-  ContainerImage image{.platform = manifest.platform,
-                       .layers = static_cast<int>(layers.size()),
-                       .user = manifest.user,
-                       .environment = manifest.environment,
-                       .misspelt_variables = misspelt_variables(manifest.environment)};
+  report::ContainerImage image{.platform = manifest.platform,
+                               .layers = static_cast<int>(layers.size()),
+                               .user = manifest.user,
+                               .environment = manifest.environment,
+                               .misspelt_variables = cuda::misspelt_variables(manifest.environment)};
   describe_image_cache(tree, image);
   std::erase_if(image.environment,
-                [](const auto& variable) { return !is_recorded_variable(variable.first); });
-  haul.absorb(haul_of(tree, options));
-  for (FoundFile& file : haul.files) {
+                [](const auto& variable) { return !cuda::is_recorded_variable(variable.first); });
+  result.absorb(scan_result_of(tree, options));
+  for (FoundFile& file : result.files) {
     file.environment.insert(image.environment.begin(), image.environment.end());
   }
-  haul.images.push_back(std::move(image));
-  return haul;
+  result.images.push_back(std::move(image));
+  return result;
 }
 
 }  // namespace
 
-std::optional<Haul> read_images(BlobStore& store, const ExamineOptions& options) {
-  Haul haul;
+std::optional<ScanResult> read_images(BlobStore& store, const ExamineOptions& options) {
+  ScanResult result;
   try {
     const auto manifests = read_manifests(store, options.platform);
     if (!manifests) {
@@ -77,13 +77,13 @@ std::optional<Haul> read_images(BlobStore& store, const ExamineOptions& options)
     for (const ImageManifest& manifest : *manifests) {
       const std::string name =
           manifest.name.empty() ? fmt::format("image {}", &manifest - manifests->data() + 1) : manifest.name;
-      haul.absorb(read_image(store, manifest, options), manifests->size() > 1 ? "!" + name : "");
+      result.absorb(read_image(store, manifest, options), manifests->size() > 1 ? "!" + name : "");
     }
   } catch (const Error& error) {
-    haul.unreadable.push_back({"", error.what()});
+    result.unreadable.push_back({"", error.what()});
   }
-  return haul;
+  return result;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan
 // NOLINTEND(misc-no-recursion)

@@ -4,9 +4,9 @@
 
 #include <set>
 
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 struct Account {
@@ -62,7 +62,8 @@ bool permits(const FileTree::Node& node, const Account& account, unsigned wanted
 }
 
 std::optional<std::string> image_write_obstacle(const FileTree& tree, const Account& account,
-                                                const ContainerImage& image, const std::string& cache) {
+                                                const report::ContainerImage& image,
+                                                const std::string& cache) {
   const auto refusal = [&](const std::string& path, const FileTree::Node& node, const char* verb) {
     return fmt::format("USER {} cannot {} /{} (owner {}, mode {:o}).", image.user.value_or(""), verb, path,
                        node.ownership.uid, node.ownership.mode);
@@ -92,11 +93,11 @@ std::optional<std::string> image_write_obstacle(const FileTree& tree, const Acco
 
 }  // namespace
 
-void describe_image_cache(const FileTree& tree, ContainerImage& image) {
+void describe_image_cache(const FileTree& tree, report::ContainerImage& image) {
   const Account account = account_of(tree, image.user.value_or("0"));
   Environment environment = image.environment;
   environment.emplace("HOME", account.home);
-  image.cache_path = cache_directory(environment);
+  image.cache_path = cuda::cache_directory(environment);
   if (image.cache_path) {
     image.has_cache = tree.find(*image.cache_path + "/index") != nullptr;
     image.cache_unwritable =
@@ -104,4 +105,4 @@ void describe_image_cache(const FileTree& tree, ContainerImage& image) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

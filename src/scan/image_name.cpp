@@ -4,11 +4,11 @@
 
 #include <future>
 
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/util/escape.hpp"
+#include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/process.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 bool has_transport(std::string_view name) {
@@ -63,8 +63,8 @@ Contents examine_export(const Strings& command, const ExamineOptions& options) {
   if (contents.kind != Contents::Kind::archive) {
     throw Error("{} says: {}", command.front(), complaint.get());
   }
-  if (status && !status->ok() && contents.haul.unreadable.empty()) {
-    contents.haul.unreadable.push_back(
+  if (status && !status->ok() && contents.result.unreadable.empty()) {
+    contents.result.unreadable.push_back(
         {"", fmt::format("{} ended with {}: {}", command.front(), status->describe(), complaint.get())});
   }
   return contents;
@@ -100,7 +100,7 @@ Contents examine_named_image(const std::string& name, const ExamineOptions& opti
         fmt::format("if it is an image, run this where docker is installed: docker save {} | gpuprobe scan -",
                     shell_quote(name)));
   }
-  return {.haul = {.unreadable = {{"", join(reasons, "; ")}}}};
+  return {.result = {.unreadable = {{"", join(reasons, "; ")}}}};
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -3,29 +3,29 @@
 #include <algorithm>
 #include <set>
 
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/scan/estimate.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
-std::optional<Obstacle> obstacle_of(Fit fit) {
+std::optional<report::Obstacle> obstacle_of(binary::Fit fit) {
   switch (fit) {
-    case Fit::no_image:
-      return Obstacle::no_image;
-    case Fit::ptx_too_new:
-      return Obstacle::ptx_too_new;
-    case Fit::compression_too_new:
-      return Obstacle::compression_too_new;
-    case Fit::jit_disabled:
-      return Obstacle::jit_disabled;
+    case binary::Fit::no_image:
+      return report::Obstacle::no_image;
+    case binary::Fit::ptx_too_new:
+      return report::Obstacle::ptx_too_new;
+    case binary::Fit::compression_too_new:
+      return report::Obstacle::compression_too_new;
+    case binary::Fit::jit_disabled:
+      return report::Obstacle::jit_disabled;
     default:
       return std::nullopt;
   }
 }
 
-std::optional<Version> main_toolkit(const Selection& selection) {
-  std::map<Version, std::uint64_t> bytes;
+std::optional<cuda::Version> main_toolkit(const binary::Selection& selection) {
+  std::map<cuda::Version, std::uint64_t> bytes;
   for (const auto& [module, choice] : selection.modules) {
     if (module->toolkit && !module->stub && choice.fit == selection.fit) {
       bytes[*module->toolkit] += module->extent.size;
@@ -36,11 +36,12 @@ std::optional<Version> main_toolkit(const Selection& selection) {
   return most != bytes.end() ? std::optional(most->first) : std::nullopt;
 }
 
-void count_module(Target& target, const ChosenModule& chosen, const Selection& selection) {
+void count_module(report::Target& target, const binary::ChosenModule& chosen,
+                  const binary::Selection& selection) {
   const auto& [module, choice] = chosen;
-  if (choice.fit == Fit::native) {
+  if (choice.fit == binary::Fit::native) {
     ++target.native_modules;
-  } else if (choice.fit == Fit::jit) {
+  } else if (choice.fit == binary::Fit::jit) {
     ++target.jit_modules;
     target.jit_ptx_bytes += choice.image->bytes;
   } else {
@@ -52,84 +53,88 @@ void count_module(Target& target, const ChosenModule& chosen, const Selection& s
       target.obstacle = std::max(target.obstacle, obstacle_of(choice.fit));
     }
   }
-  if (choice.image != nullptr && choice.image->kind == Image::Kind::ptx) {
-    target.ptx_isa = std::max<std::optional<Version>>(target.ptx_isa, choice.image->isa);
+  if (choice.image != nullptr && choice.image->kind == binary::Image::Kind::ptx) {
+    target.ptx_isa = std::max<std::optional<cuda::Version>>(target.ptx_isa, choice.image->isa);
   }
 }
 
-Target judge_target(const DeviceCode& code, const LoadConditions& conditions,
-                    std::optional<Millis> measured_rate) {
-  const Selection selection = select_images(code, conditions);
-  Target target{.arch = conditions.gpu, .toolkit = main_toolkit(selection), .on_demand = selection.on_demand};
-  for (const ChosenModule& chosen : selection.modules) {
+report::Target judge_target(const binary::DeviceCode& code, const binary::LoadConditions& conditions,
+                            std::optional<Millis> measured_rate) {
+  const binary::Selection selection = binary::select_images(code, conditions);
+  report::Target target{
+      .arch = conditions.gpu, .toolkit = main_toolkit(selection), .on_demand = selection.on_demand};
+  for (const binary::ChosenModule& chosen : selection.modules) {
     count_module(target, chosen, selection);
   }
-  for (const Module& module : code.modules) {
-    if (const Choice choice =
-            module.role == Module::Role::on_demand ? choose_image(module, conditions) : Choice{};
-        choice.fit == Fit::jit) {
+  for (const binary::Module& module : code.modules) {
+    if (const binary::Choice choice = module.role == binary::Module::Role::on_demand
+                                          ? binary::choose_image(module, conditions)
+                                          : binary::Choice{};
+        choice.fit == binary::Fit::jit) {
       target.on_demand_ptx_bytes += choice.image->bytes;
     }
   }
-  if (selection.fit == Fit::jit) {
-    target.verdict = Verdict::jit;
+  if (selection.fit == binary::Fit::jit) {
+    target.verdict = report::Verdict::jit;
     target.jit = estimate_jit(target.jit_ptx_bytes, measured_rate);
   } else {
-    target.verdict = selection.fit == Fit::native ? Verdict::native : Verdict::unsupported;
+    target.verdict =
+        selection.fit == binary::Fit::native ? report::Verdict::native : report::Verdict::unsupported;
     target.jit_ptx_bytes = 0;
   }
   if (conditions.force_jit) {
-    LoadConditions unforced = conditions;
+    binary::LoadConditions unforced = conditions;
     unforced.force_jit = false;
-    target.forced = select_images(code, unforced).fit != selection.fit;
+    target.forced = binary::select_images(code, unforced).fit != selection.fit;
   }
   return target;
 }
 
-void describe_contents(const DeviceCode& code, File& file) {
-  std::set<Version> toolkits;
-  std::map<Image::Kind, std::set<Arch>> archs;
-  for (const Module& module : code.modules) {
-    const bool on_demand = module.role == Module::Role::on_demand;
+void describe_contents(const binary::DeviceCode& code, report::File& file) {
+  std::set<cuda::Version> toolkits;
+  std::map<binary::Image::Kind, std::set<cuda::Arch>> archs;
+  for (const binary::Module& module : code.modules) {
+    const bool on_demand = module.role == binary::Module::Role::on_demand;
     ++(on_demand ? file.on_demand_modules : file.modules);
     if (module.toolkit && !module.stub) {
       toolkits.insert(*module.toolkit);
     }
-    for (const Image& image : module.images) {
-      file.unknown_images += image.kind == Image::Kind::unknown ? 1 : 0;
-      file.ptx_bytes += image.kind == Image::Kind::ptx && !on_demand ? image.bytes : 0;
+    for (const binary::Image& image : module.images) {
+      file.unknown_images += image.kind == binary::Image::Kind::unknown ? 1 : 0;
+      file.ptx_bytes += image.kind == binary::Image::Kind::ptx && !on_demand ? image.bytes : 0;
       if (!module.stub) {
         archs[image.kind].insert(image.arch);
       }
     }
   }
-  const auto listed = [&](Image::Kind kind) { return std::vector(archs[kind].begin(), archs[kind].end()); };
+  const auto listed = [&](binary::Image::Kind kind) {
+    return std::vector(archs[kind].begin(), archs[kind].end());
+  };
   file.toolkits.assign(toolkits.begin(), toolkits.end());
-  file.cubin_archs = listed(Image::Kind::cubin);
-  file.ptx_archs = listed(Image::Kind::ptx);
-  file.lto_archs = listed(Image::Kind::lto_ir);
+  file.cubin_archs = listed(binary::Image::Kind::cubin);
+  file.ptx_archs = listed(binary::Image::Kind::ptx);
+  file.lto_archs = listed(binary::Image::Kind::lto_ir);
 }
 
 }  // namespace
 
-LoadConditions load_conditions(Arch gpu, std::optional<Version> driver, const Environment& environment) {
-  return {gpu, driver, variable_forcing_jit(environment).has_value(),
-          variable_disabling_jit(environment).has_value()};
+binary::LoadConditions load_conditions(cuda::Arch gpu, std::optional<cuda::Version> driver,
+                                       const Environment& environment) {
+  return {gpu, driver, cuda::variable_forcing_jit(environment).has_value(),
+          cuda::variable_disabling_jit(environment).has_value()};
 }
 
-File judge_file(const FoundFile& found, const std::vector<LoadConditions>& conditions,
-                std::optional<Millis> measured_rate) {
-  constexpr std::array formats{"executable", "shared_library", "object", "static_archive",
-                               "fatbin",     "cubin",          "ptx"};
-  File file{.path = found.path,
-            .other_paths = found.other_paths,
-            .named = found.named,
-            .format = formats.at(static_cast<std::size_t>(found.code.format)),
-            .machine = found.code.machine.empty() ? std::nullopt : std::optional(found.code.machine),
-            .layer = found.layer};
+report::File judge_file(const FoundFile& found, const std::vector<binary::LoadConditions>& conditions,
+                        std::optional<Millis> measured_rate) {
+  report::File file{.path = found.path,
+                    .other_paths = found.other_paths,
+                    .named = found.named,
+                    .format = found.code.format,
+                    .machine = found.code.machine.empty() ? std::nullopt : std::optional(found.code.machine),
+                    .layer = found.layer};
   describe_contents(found.code, file);
-  for (const LoadConditions& one : conditions) {
-    Target& target = file.targets.emplace_back(judge_target(found.code, one, measured_rate));
+  for (const binary::LoadConditions& one : conditions) {
+    report::Target& target = file.targets.emplace_back(judge_target(found.code, one, measured_rate));
     if (!target.toolkit && file.toolkits.size() == 1) {
       target.toolkit = file.toolkits.front();
     }
@@ -137,4 +142,4 @@ File judge_file(const FoundFile& found, const std::vector<LoadConditions>& condi
   return file;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -6,7 +6,7 @@
 
 #include "gpuprobe/report/codec.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 constexpr std::size_t digest_length = 64;
@@ -15,19 +15,19 @@ bool starts_with_digest(std::string_view name) {
   return name.size() >= digest_length && name.find_first_not_of("0123456789abcdef") >= digest_length;
 }
 
-const Json& member(const Json& json, const char* key) {
-  static const Json absent;
+const report::Json& member(const report::Json& json, const char* key) {
+  static const report::Json absent;
   return json.is_object() && json.contains(key) ? json[key] : absent;
 }
 
-std::string text_of(const Json& json) { return json.is_string() ? json.get<std::string>() : ""; }
+std::string text_of(const report::Json& json) { return json.is_string() ? json.get<std::string>() : ""; }
 
-std::optional<std::string> sha256_of(const Json& digest) {
+std::optional<std::string> sha256_of(const report::Json& digest) {
   const std::string text = text_of(digest);
   return text.starts_with("sha256:") ? std::optional(text.substr(text.find(':') + 1)) : std::nullopt;
 }
 
-std::optional<std::string> platform_of(const Json& json) {
+std::optional<std::string> platform_of(const report::Json& json) {
   const std::string variant = text_of(member(json, "variant"));
   const std::string processor = text_of(member(json, "architecture"));
   return processor.empty() ? std::nullopt
@@ -62,7 +62,7 @@ class ManifestReader {
     const bool saved = trim(file.document).starts_with('[') && contains(file.document, "\"Config\"");
     const bool copied = contains(file.document, "\"schemaVersion\"") && store_.open("version");
     if (saved) {
-      for (const Json& image : document("manifest.json")) {
+      for (const report::Json& image : document("manifest.json")) {
         read_saved_image(image);
       }
     } else if (copied) {
@@ -72,7 +72,7 @@ class ManifestReader {
     return saved || copied;
   }
 
-  Json document(const std::string& path, const std::optional<std::string>& digest = std::nullopt) {
+  report::Json document(const std::string& path, const std::optional<std::string>& digest = std::nullopt) {
     const auto file = store_.open(path);
     if (!file) {
       throw Error("the image lacks its {}", path);
@@ -81,25 +81,26 @@ class ManifestReader {
       throw Error("corrupt: {} does not have the digest that names it", path);
     }
     try {
-      return parse_json(file->document);
+      return report::parse_json(file->document);
     } catch (const Error& error) {
       throw Error("the image's {} is damaged: {}", path, error.what());
     }
   }
 
-  [[nodiscard]] std::string blob_path(const Json& descriptor) const {
+  [[nodiscard]] std::string blob_path(const report::Json& descriptor) const {
     const std::string digest = text_of(member(descriptor, "digest"));
     return clean_path(flat_ ? digest.substr(digest.find(':') + 1) : "blobs/" + replace_all(digest, ":", "/"));
   }
 
-  Json blob(const Json& descriptor) {
+  report::Json blob(const report::Json& descriptor) {
     return document(blob_path(descriptor), sha256_of(member(descriptor, "digest")));
   }
 
-  void read_index(const Json& index, const std::string& name, int depth) {  // NOLINT(misc-no-recursion)
+  void read_index(const report::Json& index, const std::string& name,
+                  int depth) {  // NOLINT(misc-no-recursion)
     constexpr int deepest_index = 8;
     constexpr std::size_t most_manifests = 1000;
-    for (const Json& descriptor : member(index, "manifests")) {
+    for (const report::Json& descriptor : member(index, "manifests")) {
       const std::string tag =
           text_of(member(member(descriptor, "annotations"), "org.opencontainers.image.ref.name"));
       const auto platform = platform_of(member(descriptor, "platform"));
@@ -112,20 +113,20 @@ class ManifestReader {
         throw Error("refused: the image has more than {} manifests, or indexes more than {} deep",
                     most_manifests, deepest_index);
       }
-      const Json manifest = blob(descriptor);
+      const report::Json manifest = blob(descriptor);
       const std::string label = name.empty() ? tag : name;
       manifest.contains("manifests") ? read_index(manifest, label, depth + 1)
                                      : read_oci_manifest(manifest, label);
     }
   }
 
-  void read_oci_manifest(const Json& manifest, const std::string& name) {
+  void read_oci_manifest(const report::Json& manifest, const std::string& name) {
     const std::string type = text_of(member(member(manifest, "config"), "mediaType"));
     if (manifest.contains("artifactType") || (!type.empty() && !contains(type, "image"))) {
       return;  // a signature or an attestation
     }
     ImageManifest image{.name = name};
-    for (const Json& descriptor : member(manifest, "layers")) {
+    for (const report::Json& descriptor : member(manifest, "layers")) {
       image.layers.push_back({blob_path(descriptor),
                               {.digest = text_of(member(descriptor, "digest"))},
                               sha256_of(member(descriptor, "digest"))});
@@ -133,10 +134,10 @@ class ManifestReader {
     add_image(std::move(image), blob(member(manifest, "config")));
   }
 
-  void read_saved_image(const Json& saved) {
-    const Json& tags = member(saved, "RepoTags");
+  void read_saved_image(const report::Json& saved) {
+    const report::Json& tags = member(saved, "RepoTags");
     ImageManifest image{.name = tags.is_array() && !tags.empty() ? text_of(tags.front()) : ""};
-    for (const Json& layer : member(saved, "Layers")) {
+    for (const report::Json& layer : member(saved, "Layers")) {
       const std::string path = clean_path(text_of(layer));
       const std::string file = base_name(path);
       image.layers.push_back(
@@ -147,23 +148,23 @@ class ManifestReader {
     add_image(std::move(image), document(clean_path(text_of(member(saved, "Config")))));
   }
 
-  void add_image(ImageManifest image, const Json& config) {
+  void add_image(ImageManifest image, const report::Json& config) {
     image.platform = platform_of(config);
-    for (const Json& assignment : member(member(config, "config"), "Env")) {
+    for (const report::Json& assignment : member(member(config, "config"), "Env")) {
       add_assignment(image.environment, text_of(assignment));
     }
     if (const std::string user = text_of(member(member(config, "config"), "User")); !user.empty()) {
       image.user = user;
     }
     Strings steps;
-    for (const Json& step : member(config, "history")) {
+    for (const report::Json& step : member(config, "history")) {
       if (member(step, "empty_layer") != true) {
         constexpr std::size_t longest_step = 300;
         steps.push_back(keep_head(valid_utf8(join(split(text_of(member(step, "created_by")), " \t\n"), " ")),
                                   longest_step));
       }
     }
-    const Json& diff_ids = member(member(config, "rootfs"), "diff_ids");
+    const report::Json& diff_ids = member(member(config, "rootfs"), "diff_ids");
     if (diff_ids.is_array() && diff_ids.size() != image.layers.size()) {
       throw Error("corrupt: the image's manifest has {}, and its configuration {}",
                   counted(image.layers.size(), "layer"), diff_ids.size());
@@ -226,4 +227,4 @@ std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store,
   return ManifestReader(store, platform).read();
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -5,7 +5,7 @@
 #include "gpuprobe/util/parallel.hpp"
 
 // NOLINTBEGIN(misc-no-recursion): packages nest, up to `deepest_nesting`
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 /// A large entry of a seekable archive, which is examined later and beside the others.
@@ -62,19 +62,19 @@ class PackageReader {
         source, [&](std::string_view data) { examination_.allowance.count_output(data.size()); });
     Contents contents = examine(counted_source, inner);
     try {
-      counted_source.skip(packing_ == Packing::zip && contents.haul.unreadable.empty()
+      counted_source.skip(packing_ == Packing::zip && contents.result.unreadable.empty()
                               ? UINT64_MAX
                               : 0);  // up to its checksum
     } catch (const Refusal&) {
       throw;
     } catch (const Error& error) {
-      contents.haul.unreadable.push_back({"", error.what()});
+      contents.result.unreadable.push_back({"", error.what()});
     }
     return contents;
   }
 
   void keep(std::size_t index, Contents contents) {
-    listing_.files_seen += std::exchange(contents.haul.files_seen, 0);
+    listing_.files_seen += std::exchange(contents.result.files_seen, 0);
     if (!contents.empty()) {
       listing_.contents[index] = std::make_shared<const Contents>(std::move(contents));
     }
@@ -149,7 +149,7 @@ Listing read_package(Source& source, Packing packing, const Examination& examina
   return PackageReader(source, packing, examination).read();
 }
 
-Haul haul_of(const FileTree& tree, const ExamineOptions& options) {
+ScanResult scan_result_of(const FileTree& tree, const ExamineOptions& options) {
   struct Names {
     const FileTree::Node* node = nullptr;
     Strings paths;
@@ -163,40 +163,40 @@ Haul haul_of(const FileTree& tree, const ExamineOptions& options) {
       names.node = link || names.node != nullptr ? names.node : real;
     }
   }
-  Haul all;
+  ScanResult all;
   for (const auto& [contents, names] : files) {
-    Haul haul = haul_of(*contents, options);
-    for (FoundFile& file : haul.files) {
+    ScanResult result = scan_result_of(*contents, options);
+    for (FoundFile& file : result.files) {
       if (file.path.empty()) {
         file.other_paths.assign(names.paths.begin() + 1, names.paths.end());
       }
       file.layer = names.node->layer != nullptr && !file.layer ? *names.node->layer : file.layer;
     }
-    all.absorb(std::move(haul), names.paths.front());
+    all.absorb(std::move(result), names.paths.front());
   }
   return all;
 }
 
-Haul haul_of(const Contents& contents, const ExamineOptions& options) {
-  Haul haul = contents.haul;
+ScanResult scan_result_of(const Contents& contents, const ExamineOptions& options) {
+  ScanResult result = contents.result;
   if (!contents.listing) {
-    return haul;
+    return result;
   }
   const Listing& listing = *contents.listing;
   if (listing.error || listing.lacks_end_marker) {
-    haul.unreadable = {{"", listing.error.value_or("truncated: the tar archive has no end marker")}};
+    result.unreadable = {{"", listing.error.value_or("truncated: the tar archive has no end marker")}};
   }
   FileTree tree;
   tree.unpack(listing);
   UnpackedStore store(tree);
   if (auto image = read_images(store, options)) {
-    haul.absorb(std::move(*image));
+    result.absorb(std::move(*image));
   } else {
-    haul.files_seen += listing.files_seen;
-    haul.absorb(haul_of(tree, options));
+    result.files_seen += listing.files_seen;
+    result.absorb(scan_result_of(tree, options));
   }
-  return haul;
+  return result;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan
 // NOLINTEND(misc-no-recursion)

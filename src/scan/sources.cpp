@@ -2,7 +2,7 @@
 
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 /// Most streams end before this, and are not worth a thread.
@@ -101,4 +101,4 @@ std::uint64_t ReadAhead::skip(std::uint64_t size) {
   return done;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -3,14 +3,14 @@
 #include <fnmatch.h>
 
 #include "gpuprobe/binary/elf_file.hpp"
-#include "gpuprobe/binary/input.hpp"
 #include "gpuprobe/scan/dependencies.hpp"
 #include "gpuprobe/scan/image.hpp"
 #include "gpuprobe/scan/image_name.hpp"
-#include "gpuprobe/scan/walk.hpp"
+#include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/parallel.hpp"
+#include "gpuprobe/util/walk.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 namespace {
 
 bool matches_glob(const std::string& path, const std::string& glob) {
@@ -48,22 +48,25 @@ class Search {
  public:
   explicit Search(const SearchOptions& options) : options_(options) {}
 
-  Haul run(const Strings& targets) {
+  ScanResult run(const Strings& targets) {
     for (const auto& target : targets) {
       add_target(target);
     }
     examine_files();
-    haul_.absorb(std::move(walk_.faults()));
-    haul_.files_excluded += std::erase_if(haul_.files, [&](const FoundFile& file) {
+    for (const WalkFault& fault : walk_.faults()) {
+      result_.unreadable.push_back({fault.path, fault.reason});
+    }
+    result_.files_excluded += walk_.directories_left_out();
+    result_.files_excluded += std::erase_if(result_.files, [&](const FoundFile& file) {
       return excluded(file.path) || any_excluded(file.other_paths);
     });
-    haul_.files_excluded +=
-        std::erase_if(haul_.unreadable, [&](const Unreadable& input) { return excluded(input.path); });
+    result_.files_excluded += std::erase_if(
+        result_.unreadable, [&](const report::Unreadable& input) { return excluded(input.path); });
     const auto by_path = [](const auto& a, const auto& b) { return a.path < b.path; };
-    std::sort(haul_.files.begin(), haul_.files.end(), by_path);
-    std::stable_sort(haul_.unreadable.begin(), haul_.unreadable.end(), by_path);
-    std::sort(haul_.images.begin(), haul_.images.end(), by_path);
-    return std::move(haul_);
+    std::sort(result_.files.begin(), result_.files.end(), by_path);
+    std::stable_sort(result_.unreadable.begin(), result_.unreadable.end(), by_path);
+    std::sort(result_.images.begin(), result_.images.end(), by_path);
+    return std::move(result_);
   }
 
  private:
@@ -80,7 +83,7 @@ class Search {
     DirectoryStore store(directory, options_.examine);
     auto image = options_.examine.open_packages ? read_images(store, options_.examine) : std::nullopt;
     if (image) {
-      haul_.absorb(std::move(*image), directory.substr(0, directory.find_last_not_of('/') + 1));
+      result_.absorb(std::move(*image), directory.substr(0, directory.find_last_not_of('/') + 1));
     }
     return image.has_value();
   }
@@ -101,12 +104,12 @@ class Search {
       walk_.add_file(target, true);
       add_dependencies(target);
     } else {
-      haul_.unreadable.push_back({input_name(target), "it is not a regular file or a directory"});
+      result_.unreadable.push_back({input_name(target), "it is not a regular file or a directory"});
     }
   }
 
   void add_dependencies(const std::string& target) {
-    const auto elf = options_.follow != Follow::nothing ? ElfFile::open(target) : std::nullopt;
+    const auto elf = options_.follow != Follow::nothing ? binary::ElfFile::open(target) : std::nullopt;
     if (!elf || (options_.follow == Follow::executables && !elf->interpreter())) {
       return;
     }
@@ -114,9 +117,9 @@ class Search {
     for (const auto& path : found.paths) {
       walk_.add_file(path, false);
     }
-    for (const Unreadable& missing : found.missing) {
+    for (const report::Unreadable& missing : found.missing) {
       if (options_.follow == Follow::everything) {
-        haul_.unreadable.push_back(missing);
+        result_.unreadable.push_back(missing);
       } else {
         log_line(fmt::format("{} is left out: {}", missing.path, missing.reason));
       }
@@ -124,26 +127,27 @@ class Search {
   }
 
   void take(Contents contents, const WalkedFile& file) {
-    Haul& haul = contents.haul;
-    if (file.named && haul.empty() && contents.kind == Contents::Kind::other) {
-      haul.unreadable.push_back({"",
-                                 "it is empty, or no kind of binary, package or image that gpuprobe knows; "
-                                 "for a script, try `gpuprobe run`"});
+    ScanResult& result = contents.result;
+    if (file.named && result.empty() && contents.kind == Contents::Kind::other) {
+      result.unreadable.push_back({"",
+                                   "it is empty, or no kind of binary, package or image that gpuprobe knows; "
+                                   "for a script, try `gpuprobe run`"});
     } else if (file.named && contents.kind == Contents::Kind::archive && !options_.examine.open_packages) {
-      haul.unreadable.push_back({"", "it is a package or an image; unpack it first, or use `gpuprobe scan`"});
+      result.unreadable.push_back(
+          {"", "it is a package or an image; unpack it first, or use `gpuprobe scan`"});
     }
-    ++haul.files_seen;
-    if (contents.kind == Contents::Kind::binary && !haul.files.empty()) {
-      haul.files.front().named = file.named;
-      haul.files.front().other_paths.assign(file.paths.begin() + 1, file.paths.end());
+    ++result.files_seen;
+    if (contents.kind == Contents::Kind::binary && !result.files.empty()) {
+      result.files.front().named = file.named;
+      result.files.front().other_paths.assign(file.paths.begin() + 1, file.paths.end());
     }
     const std::lock_guard lock(mutex_);
-    haul_.absorb(std::move(haul), file.paths.front());
+    result_.absorb(std::move(result), file.paths.front());
   }
 
   void examine_files() {
     std::vector<WalkedFile>& files = walk_.files();
-    haul_.files_excluded +=
+    result_.files_excluded +=
         std::erase_if(files, [&](const WalkedFile& file) { return any_excluded(file.paths); });
     std::stable_partition(files.begin(), files.end(),
                           [](const WalkedFile& file) { return file.size >= 16 * MiB; });
@@ -159,13 +163,13 @@ class Search {
   Walk walk_{[this](const std::string& path) { return excluded(path); },
              [this](const std::string& directory) { return claim_image(directory); }};
   std::mutex mutex_;
-  Haul haul_;
+  ScanResult result_;
 };
 
 }  // namespace
 
-Haul search_targets(const Strings& targets, const SearchOptions& options) {
+ScanResult search_targets(const Strings& targets, const SearchOptions& options) {
   return Search(options).run(targets);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -1,6 +1,6 @@
 #include "gpuprobe/trace/analysis.hpp"
 
-#include "gpuprobe/host/variables.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/scan/judge.hpp"
@@ -12,7 +12,7 @@
 #include "gpuprobe/trace/launch_tally.hpp"
 #include "gpuprobe/trace/timeline.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 using tracer::Note;
@@ -22,29 +22,29 @@ using tracer::Role;
 /// as short.
 constexpr Millis shortest_compilation(1);
 
-const char* phase_of(const TraceEvent& call) {
+report::Phase phase_of(const TraceEvent& call) {
   switch (call.hook->role) {
     case Role::init:
-      return phase::driver_init;
+      return report::Phase::driver_init;
     case Role::retain_context:
     case Role::create_context:
-      return phase::context_create;
+      return report::Phase::context_create;
     case Role::release_context:
-      return phase::context_release;
+      return report::Phase::context_release;
     case Role::load_image:
     case Role::module:
     case Role::jit:
-      return phase::module_load;
+      return report::Phase::module_load;
     case Role::allocate:
-      return phase::allocation;
+      return report::Phase::allocation;
     case Role::pin:
-      return phase::pinned_allocation;
+      return report::Phase::pinned_allocation;
     case Role::launch:
-      return call.values[tracer::launch_ordinal] == 0 ? phase::first_launch : phase::gpu_work;
+      return call.values[tracer::launch_ordinal] == 0 ? report::Phase::first_launch : report::Phase::gpu_work;
     case Role::compile:
-      return phase::runtime_compile;
+      return report::Phase::runtime_compile;
     default:
-      return phase::gpu_work;
+      return report::Phase::gpu_work;
   }
 }
 
@@ -52,15 +52,14 @@ const char* phase_of(const TraceEvent& call) {
 bool may_explain_failure(const TraceEvent& call, const Program& program) {
   const bool essential =
       call.is(Role::init) || call.is(Role::retain_context) || call.is(Role::create_context);
-  const bool about_images =
-      call.result == 209 || call.result == 218 || (call.result >= 221 && call.result <= 223);
+  const bool about_images = cuda::is_image_error(cuda::ErrorCode{call.result});
   return call.hook->role <= Role::query && call.result != 0 &&
          (essential || about_images || (call.result == 3 && program.forked_after_init));
 }
 
 class Analysis {
  public:
-  Analysis(const Recording& recording, LoadedCode& code, Report& report)
+  Analysis(const Recording& recording, LoadedCode& code, report::Report& report)
       : recording_(recording),
         code_(code),
         report_(report),
@@ -69,7 +68,7 @@ class Analysis {
         cache_use_(events_),
         programs_(recording.tracer_path()) {}
 
-  Start run() {
+  report::Start run() {
     start_.cache_hits = cache_use_.hits();
     start_.cache_stores = cache_use_.stores();
     for (const TraceEvent& event : events_) {
@@ -81,10 +80,10 @@ class Analysis {
     add_programs();
     launches_.fill(start_);
     start_.host_objects = host_.objects(start_.startup(), recording_.poll().intervals());
-    std::vector<Span> sampled = host_.sampled_spans();
+    std::vector<report::Span> sampled = host_.sampled_spans();
     for (const auto& [compiler, spans] : host_.compiler_samples()) {
-      for (const Span& span : spans) {
-        compilations_.add({.kind = Compilation::Kind::library, .source = compiler},
+      for (const report::Span& span : spans) {
+        compilations_.add({.kind = report::Compilation::Kind::library, .source = compiler},
                           sampled.emplace_back(span));
       }
     }
@@ -109,8 +108,8 @@ class Analysis {
         program.start, std::max(start_.wall, program.start));
   }
 
-  [[nodiscard]] Span span_of(const TraceEvent& event, const Program& program, const char* phase,
-                             std::string name) const {
+  [[nodiscard]] report::Span span_of(const TraceEvent& event, const Program& program, report::Phase phase,
+                                     std::string name) const {
     return {phase,       std::move(name),
             event.pid,   event.tid,
             event.start, std::max(event.end.value_or(end_of(program)) - event.start, Millis{})};
@@ -135,7 +134,7 @@ class Analysis {
       host_.add_sample(event, program.unwind(event.registers, event.stack), programs_);
     } else if (event.note == Note::loading && event.end) {
       loading_[event.pid] = spans_.size();
-      spans_.push_back(span_of(event, program, phase::library_load, ""));
+      spans_.push_back(span_of(event, program, report::Phase::library_load, ""));
     } else if (event.note == Note::object && loading_.contains(event.pid) &&
                spans_[loading_[event.pid]].name.empty()) {
       spans_[loading_[event.pid]].name = base_name(event.text);
@@ -146,7 +145,7 @@ class Analysis {
   }
 
   void take_call(const TraceEvent& call, const Program& program, const TraceEvent* outer) {
-    Span span = span_of(call, program, phase_of(call), call.function());
+    report::Span span = span_of(call, program, phase_of(call), call.function());
     start_.cuda_seen = start_.cuda_seen || !call.is(Role::compile);
     if (call.note == Note::context) {
       add_context(call, program, span);
@@ -156,8 +155,8 @@ class Analysis {
     } else if (call.is(Role::compile)) {
       const char* name =
           contains(span.name, "nvrtc") ? "NVRTC" : (contains(span.name, "nvvm") ? "NVVM" : "nvJitLink");
-      compilations_.add({.kind = Compilation::Kind::library, .source = name, .call = span.name, .count = 1},
-                        span);
+      compilations_.add(
+          {.kind = report::Compilation::Kind::library, .source = name, .call = span.name, .count = 1}, span);
     } else if (call.is(Role::pin) && call.result == 0) {
       start_.pinned_bytes += call.values[1];
     }
@@ -167,7 +166,7 @@ class Analysis {
     spans_.push_back(std::move(span));
   }
 
-  void add_context(const TraceEvent& call, const Program& program, const Span& span) {
+  void add_context(const TraceEvent& call, const Program& program, const report::Span& span) {
     const Frames frames = program.unwind(call.registers, call.stack);
     const ObjectFile* creator = cuda_caller(frames, programs_);
     const int gpu = note_device(call.text, program, report_);
@@ -183,34 +182,36 @@ class Analysis {
 
   /// Modules can be loaded while their context is still being made, so any GPU of the run may have to stand
   /// in.
-  LoadConditions conditions_of(const Program& program) {
+  binary::LoadConditions conditions_of(const Program& program) {
     for (auto event = events_.begin(); event != events_.end() && report_.gpus.empty(); ++event) {
       if (event->note == Note::context) {
         note_device(event->text, program, report_);
       }
     }
-    const Gpu* gpu = gpu_of_.contains(program.pid) ? find_gpu(report_, gpu_of_[program.pid])
-                                                   : (report_.gpus.empty() ? nullptr : &report_.gpus.front());
-    return load_conditions(gpu != nullptr ? gpu->arch.value_or(Arch{}) : Arch{}, driver_release(report_),
-                           report_.environment);
+    const report::Gpu* gpu = gpu_of_.contains(program.pid)
+                                 ? report::find_gpu(report_, gpu_of_[program.pid])
+                                 : (report_.gpus.empty() ? nullptr : &report_.gpus.front());
+    return scan::load_conditions(gpu != nullptr ? gpu->arch.value_or(cuda::Arch{}) : cuda::Arch{},
+                                 report::driver_release(report_), report_.environment);
   }
 
-  void add_file(const std::string& path, const LoadConditions& conditions) {
-    const FoundFile* found = code_.file_at(path);
-    if (found != nullptr && conditions.gpu != Arch{} &&
-        first_where(report_.files, [&](const File& file) { return file.path == path; }) == nullptr) {
-      report_.files.push_back(judge_file(*found, {conditions}));
+  void add_file(const std::string& path, const binary::LoadConditions& conditions) {
+    const scan::FoundFile* found = code_.file_at(path);
+    if (found != nullptr && conditions.gpu != cuda::Arch{} &&
+        first_where(report_.files, [&](const report::File& file) { return file.path == path; }) == nullptr) {
+      report_.files.push_back(scan::judge_file(*found, {conditions}));
     }
   }
 
-  void add_jit(const TraceEvent& call, const Program& program, const TraceEvent* outer, Span& span) {
+  void add_jit(const TraceEvent& call, const Program& program, const TraceEvent* outer, report::Span& span) {
     const Frames frames = program.unwind(call.registers, call.stack);
-    const LoadConditions conditions = conditions_of(program);
+    const binary::LoadConditions conditions = conditions_of(program);
     const JitSource source = find_jit_source(call, frames, outer, program, conditions, code_);
     const Strings paths = source.file ? Strings{*source.file} : source.candidates;
     const auto only_linked = [&](const std::string& path) {
-      const FoundFile* found = code_.file_at(path);
-      return found != nullptr && cache_use_.only_linked(select_images(found->code, conditions), call.pid);
+      const scan::FoundFile* found = code_.file_at(path);
+      return found != nullptr &&
+             cache_use_.only_linked(binary::select_images(found->code, conditions), call.pid);
     };
     if (std::any_of(paths.begin(), paths.end(), only_linked)) {
       return;
@@ -222,25 +223,26 @@ class Analysis {
     if (!paying && outer != nullptr) {
       paying = outer->function();
     }
-    span.phase = phase::ptx_jit;
+    span.phase = report::Phase::ptx_jit;
     span.name = source.file ? base_name(*source.file) : "PTX";
     compilations_.add({.source = source.file, .candidates = source.candidates, .call = paying, .count = 1},
                       span);
   }
 
   void add_error(const TraceEvent& call, const Program& program, const std::string& name) {
-    CallError* known = first_where(start_.errors, [&](const CallError& error) {
-      return error.call == name && error.code == call.result;
+    report::CallError* known = first_where(start_.errors, [&](const report::CallError& error) {
+      return error.call == name && error.code == cuda::ErrorCode{call.result};
     });
     if (known == nullptr) {
-      known =
-          &start_.errors.emplace_back(CallError{name, call.result, call.pid, 0, program.forked_after_init});
-      const LoadConditions conditions = conditions_of(program);
-      for (const FoundFile* file : call.result >= 209 && call.result <= 223
-                                       ? code_.files_of(program, conditions,
-                                                        {Fit::no_image, Fit::ptx_too_new, Fit::jit_disabled,
-                                                         Fit::compression_too_new})
-                                       : std::vector<const FoundFile*>()) {
+      known = &start_.errors.emplace_back(
+          report::CallError{name, cuda::ErrorCode{call.result}, call.pid, 0, program.forked_after_init});
+      const binary::LoadConditions conditions = conditions_of(program);
+      for (const scan::FoundFile* file :
+           call.result >= 209 && call.result <= 223
+               ? code_.files_of(program, conditions,
+                                {binary::Fit::no_image, binary::Fit::ptx_too_new, binary::Fit::jit_disabled,
+                                 binary::Fit::compression_too_new})
+               : std::vector<const scan::FoundFile*>()) {
         add_file(file->path, conditions);
       }
       note_driver(program, report_);
@@ -251,8 +253,8 @@ class Analysis {
   void add_programs() {
     constexpr std::size_t most_processes = 1000;
     for (const Program& program : programs_.all()) {
-      const TracedProcess process{program.pid, program.path, program.start, end_of(program),
-                                  program.forked_from};
+      const report::TracedProcess process{program.pid, program.path, program.start, end_of(program),
+                                          program.forked_from};
       const Program* successor = programs_.current(program.pid);
       const bool only_exec =
           program.forked_from && successor != &program && process.end - process.start < Millis(50);
@@ -262,22 +264,23 @@ class Analysis {
       // A command that is itself a compiler does not compile at run time.
       if (const auto compiler = compiler_program(program.path);
           compiler && !program.forked_from && program.pid != programs_.all().front().pid) {
-        spans_.push_back({phase::runtime_compile, *compiler, program.pid, program.pid, process.start,
+        spans_.push_back({report::Phase::runtime_compile, *compiler, program.pid, program.pid, process.start,
                           process.end - process.start});
-        compilations_.add({.kind = Compilation::Kind::child, .source = compiler, .count = 1}, spans_.back());
+        compilations_.add({.kind = report::Compilation::Kind::child, .source = compiler, .count = 1},
+                          spans_.back());
       }
     }
   }
 
   const Recording& recording_;
   LoadedCode& code_;
-  Report& report_;
-  Start start_;
+  report::Report& report_;
+  report::Start start_;
   std::vector<TraceEvent> events_;
   CacheUse cache_use_;
   Programs programs_;
   HostTime host_;
-  std::vector<Span> spans_;
+  std::vector<report::Span> spans_;
   std::map<int, std::vector<const TraceEvent*>> open_calls_;
   CompilationTally compilations_;
   LaunchTally launches_;
@@ -288,8 +291,8 @@ class Analysis {
 
 }  // namespace
 
-Start analyse_recording(const Recording& recording, LoadedCode& code, Report& report) {
+report::Start analyse_recording(const Recording& recording, LoadedCode& code, report::Report& report) {
   return Analysis(recording, code, report).run();
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

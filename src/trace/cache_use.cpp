@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 CacheUse::CacheUse(const std::vector<TraceEvent>& events) {
   std::set<std::string_view> seen;
@@ -21,15 +21,16 @@ CacheUse::CacheUse(const std::vector<TraceEvent>& events) {
   }
 }
 
-bool CacheUse::only_linked(const Selection& selection, int pid) const {
+bool CacheUse::only_linked(const binary::Selection& selection, int pid) const {
   if (selection.relinked.empty() || writers_.contains(pid) || !read_by_.contains(pid)) {
     return false;
   }
-  const auto needed =
-      std::count_if(selection.modules.begin(), selection.modules.end(), [](const ChosenModule& chosen) {
-        return chosen.module->role == Module::Role::relocatable && chosen.choice.fit == Fit::jit;
-      });
+  const auto needed = std::count_if(selection.modules.begin(), selection.modules.end(),
+                                    [](const binary::ChosenModule& chosen) {
+                                      return chosen.module->role == binary::Module::Role::relocatable &&
+                                             chosen.choice.fit == binary::Fit::jit;
+                                    });
   return needed <= std::ssize(read_by_.at(pid));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

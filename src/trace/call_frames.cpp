@@ -1,9 +1,9 @@
 #include "gpuprobe/trace/call_frames.hpp"
 
-#include "gpuprobe/binary/reader.hpp"
+#include "gpuprobe/util/reader.hpp"
 
 // The formats are those of DWARF 4, section 6.4, with the LSB's changes for .eh_frame and .eh_frame_hdr.
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 /// Throws Error at the end of its bytes.
@@ -45,7 +45,7 @@ class DwarfCursor {
   std::size_t at_ = 0;
 };
 
-DwarfCursor frame_record(const ElfFile& elf, std::uint64_t address) {
+DwarfCursor frame_record(const binary::ElfFile& elf, std::uint64_t address) {
   return DwarfCursor(elf.read(
       address + 4, std::min<std::size_t>(value_at<std::uint32_t>(elf.read(address, 4), 0), 1 * MiB)));
 }
@@ -166,7 +166,8 @@ class RuleBuilder {
   std::vector<State> remembered_;
 };
 
-std::optional<FrameRule> search_frame_table(const ElfFile& elf, std::uint64_t header, std::uint64_t address) {
+std::optional<FrameRule> search_frame_table(const binary::ElfFile& elf, std::uint64_t header,
+                                            std::uint64_t address) {
   // Linkers write only this form: a sorted table of 4-byte offsets from the header.
   const std::string head = elf.read(header, 12);
   if (!head.starts_with("\x01\x1B\x03\x3B")) {
@@ -194,7 +195,7 @@ std::optional<FrameRule> search_frame_table(const ElfFile& elf, std::uint64_t he
 
 }  // namespace
 
-std::optional<FrameRule> frame_rule_at(const ElfFile& elf, std::uint64_t address) {
+std::optional<FrameRule> frame_rule_at(const binary::ElfFile& elf, std::uint64_t address) {
   try {
     const Elf64_Phdr* header = elf.segment(PT_GNU_EH_FRAME);
     return header != nullptr ? search_frame_table(elf, header->p_vaddr, address) : std::nullopt;
@@ -203,4 +204,4 @@ std::optional<FrameRule> frame_rule_at(const ElfFile& elf, std::uint64_t address
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

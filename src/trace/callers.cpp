@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 bool is_loader(const ObjectFile& object) { return starts_with_any(object.name(), {"ld-linux", "ld-2."}); }
@@ -97,4 +97,4 @@ std::optional<std::string> outermost_cuda_call(const Frames& frames, const Progr
   return outermost;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

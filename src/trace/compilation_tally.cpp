@@ -4,9 +4,9 @@
 
 #include "gpuprobe/trace/timeline.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
-void CompilationTally::add(const Compilation& one, const Span& span) {
+void CompilationTally::add(const report::Compilation& one, const report::Span& span) {
   auto& [compilation, spans, by_call] = tallies_[{one.kind, one.source, one.candidates}];
   const std::uint64_t count = compilation.count + one.count;
   const auto longest = compilation.call;
@@ -17,14 +17,15 @@ void CompilationTally::add(const Compilation& one, const Span& span) {
   spans.push_back(span);
 }
 
-std::vector<Compilation> CompilationTally::totals() const {
-  std::vector<Compilation> totals;
+std::vector<report::Compilation> CompilationTally::totals() const {
+  std::vector<report::Compilation> totals;
   for (const auto& [key, tally] : tallies_) {
     totals.emplace_back(tally.compilation).time = covered_time(tally.spans);
   }
-  std::stable_sort(totals.begin(), totals.end(),
-                   [](const Compilation& a, const Compilation& b) { return a.time > b.time; });
+  std::stable_sort(
+      totals.begin(), totals.end(),
+      [](const report::Compilation& a, const report::Compilation& b) { return a.time > b.time; });
   return totals;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -4,36 +4,38 @@
 
 #include "gpuprobe/scan/examine.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 /// The file in which `address` lies, if it lies in a module that must be compiled.
-const FoundFile* file_with_module_at(std::uint64_t address, const Program& program,
-                                     const LoadConditions& conditions, LoadedCode& code) {
+const scan::FoundFile* file_with_module_at(std::uint64_t address, const Program& program,
+                                           const binary::LoadConditions& conditions, LoadedCode& code) {
   const auto place = program.locate(address);
-  const FoundFile* file = place ? code.file_at(place->object->path()) : nullptr;
+  const scan::FoundFile* file = place ? code.file_at(place->object->path()) : nullptr;
   if (file == nullptr) {
     return nullptr;
   }
   const std::uint64_t offset = place->object->elf()->offset_of(place->address).value_or(0);
   const auto& modules = file->code.modules;
-  const auto after = std::partition_point(
-      modules.begin(), modules.end(), [&](const Module& module) { return module.extent.offset <= offset; });
+  const auto after = std::partition_point(modules.begin(), modules.end(), [&](const binary::Module& module) {
+    return module.extent.offset <= offset;
+  });
   const bool inside =
       after != modules.begin() && offset - std::prev(after)->extent.offset < std::prev(after)->extent.size;
-  return inside && choose_image(*std::prev(after), conditions).fit == Fit::jit ? file : nullptr;
+  return inside && binary::choose_image(*std::prev(after), conditions).fit == binary::Fit::jit ? file
+                                                                                               : nullptr;
 }
 
 /// The driver keeps a pointer to the module that it is loading. The one nearest the top of the stack is
 /// current.
-const FoundFile* file_by_pointer(const TraceEvent& jit, const Program& program,
-                                 const LoadConditions& conditions, LoadedCode& code) {
+const scan::FoundFile* file_by_pointer(const TraceEvent& jit, const Program& program,
+                                       const binary::LoadConditions& conditions, LoadedCode& code) {
   std::vector<std::uint64_t> words(jit.values.begin(), jit.values.end());
   for (std::size_t at = 0; at + sizeof(std::uint64_t) <= jit.stack.size(); at += sizeof(std::uint64_t)) {
     words.push_back(value_at<std::uint64_t>(jit.stack, at));
   }
   for (const std::uint64_t word : words) {
-    if (const FoundFile* file = file_with_module_at(word, program, conditions, code)) {
+    if (const scan::FoundFile* file = file_with_module_at(word, program, conditions, code)) {
       return file;
     }
   }
@@ -42,28 +44,30 @@ const FoundFile* file_by_pointer(const TraceEvent& jit, const Program& program,
 
 }  // namespace
 
-const FoundFile* LoadedCode::file_at(const std::string& path) {
+const scan::FoundFile* LoadedCode::file_at(const std::string& path) {
   const auto [known, fresh] = files_.try_emplace(path);
   if (std::error_code ignored; fresh && fs::is_regular_file(path, ignored)) {
-    if (Contents contents = examine_path(path, {.open_packages = false}); !contents.haul.files.empty()) {
-      known->second = std::move(contents.haul.files.front());
+    if (scan::Contents contents = scan::examine_path(path, {.open_packages = false});
+        !contents.result.files.empty()) {
+      known->second = std::move(contents.result.files.front());
       known->second->path = path;
     }
   }
   return known->second ? &*known->second : nullptr;
 }
 
-std::vector<const FoundFile*> LoadedCode::files_of(const Program& program, const LoadConditions& conditions,
-                                                   std::initializer_list<Fit> fits) {
-  std::vector<const FoundFile*> found;
+std::vector<const scan::FoundFile*> LoadedCode::files_of(const Program& program,
+                                                         const binary::LoadConditions& conditions,
+                                                         std::initializer_list<binary::Fit> fits) {
+  std::vector<const scan::FoundFile*> found;
   for (const auto& [base, object] : program.objects) {
     // The driver's own kernels are native on every GPU that it supports.
-    const FoundFile* file =
+    const scan::FoundFile* file =
         object->name().starts_with("libcuda.so") || object->name().starts_with("libnvidia-")
             ? nullptr
             : file_at(object->path());
-    if (file != nullptr &&
-        std::find(fits.begin(), fits.end(), select_images(file->code, conditions).fit) != fits.end()) {
+    if (file != nullptr && std::find(fits.begin(), fits.end(),
+                                     binary::select_images(file->code, conditions).fit) != fits.end()) {
       found.push_back(file);
     }
   }
@@ -71,19 +75,20 @@ std::vector<const FoundFile*> LoadedCode::files_of(const Program& program, const
 }
 
 JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer,
-                          const Program& program, const LoadConditions& conditions, LoadedCode& code) {
+                          const Program& program, const binary::LoadConditions& conditions,
+                          LoadedCode& code) {
   if (outer != nullptr && outer->is(tracer::Role::load_image)) {
     // The program handed over this very image. It is a file's only if it lies in one.
     const auto place =
         program.locate(outer->values[std::string_view(outer->hook->name) == "cuLinkAddData" ? 2 : 1]);
     return {place ? std::optional(place->object->path()) : std::nullopt};
   }
-  if (const FoundFile* file = file_by_pointer(jit, program, conditions, code)) {
+  if (const scan::FoundFile* file = file_by_pointer(jit, program, conditions, code)) {
     return {file->path};
   }
   Strings candidates;
   Strings calling;
-  for (const FoundFile* file : code.files_of(program, conditions, {Fit::jit})) {
+  for (const scan::FoundFile* file : code.files_of(program, conditions, {binary::Fit::jit})) {
     candidates.push_back(file->path);
     if (std::any_of(frames.begin(), frames.end(),
                     [&](const Place& frame) { return frame.object->path() == file->path; })) {
@@ -97,4 +102,4 @@ JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const Tra
   return narrowed.size() == 1 ? JitSource{narrowed.front()} : JitSource{std::nullopt, candidates};
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

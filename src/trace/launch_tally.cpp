@@ -4,7 +4,7 @@
 
 #include "gpuprobe/report/statistics.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 void LaunchTally::feed(const TraceEvent& event) {
   using tracer::Role;
@@ -21,15 +21,15 @@ void LaunchTally::feed(const TraceEvent& event) {
   }
 }
 
-void LaunchTally::fill(Start& start) const {
-  Launches& launches = start.launches;
+void LaunchTally::fill(report::Start& start) const {
+  report::Launches& launches = start.launches;
   launches.count = count_;
   launches.kernels = first_.size();
   if (!first_.empty()) {
     launches.first_total = std::accumulate(first_.begin(), first_.end(), Millis{});
-    launches.first_median = median(first_);
+    launches.first_median = report::median(first_);
   }
-  launches.steady_median = steady_.empty() ? std::nullopt : std::optional(median(steady_));
+  launches.steady_median = steady_.empty() ? std::nullopt : std::optional(report::median(steady_));
   start.first_kernel = first_awaited_;
   start.kernel_awaited = first_awaited_.has_value();
   if (!start.kernel_awaited) {
@@ -39,4 +39,4 @@ void LaunchTally::fill(Start& start) const {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

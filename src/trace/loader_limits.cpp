@@ -2,16 +2,16 @@
 
 #include <gnu/libc-version.h>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
 #include "gpuprobe/tracer/static_tls.hpp"
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 EnvironmentChanges settings_for_auditing() {
 #if defined(__aarch64__)
   // These loaders route every call through a trampoline that overwrites register x8 (glibc bug 26643).
-  if (Version::parse(::gnu_get_libc_version()) < Version{2, 35}) {
+  if (cuda::Version::parse(::gnu_get_libc_version()) < cuda::Version{2, 35}) {
     throw Error(
         "On AArch64, glibc before 2.35 corrupts calls under LD_AUDIT, so the command ran without the "
         "tracer.");
@@ -21,4 +21,4 @@ EnvironmentChanges settings_for_auditing() {
   return {{"GLIBC_TUNABLES", prepended_to_variable(reserve, "GLIBC_TUNABLES")}};
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -10,7 +10,7 @@
 
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 Pipe channel_like(int destination) {
@@ -79,4 +79,4 @@ bool OutputWatch::pump(Millis patience) {
   return arrived;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -7,10 +7,10 @@
 #include <csignal>
 #include <ctime>
 
-#include "gpuprobe/binary/reader.hpp"
 #include "gpuprobe/trace/callers.hpp"
+#include "gpuprobe/util/reader.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 struct ProcessStatus {
@@ -168,4 +168,4 @@ std::optional<Millis> ProcessPoll::last_seen(int pid) const {
   return found != watched_.end() ? std::optional(found->second.last_seen) : std::nullopt;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -1,12 +1,12 @@
 #include "gpuprobe/trace/programs.hpp"
 
-#include "gpuprobe/binary/reader.hpp"
+#include "gpuprobe/util/reader.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
-const ElfFile* ObjectFile::elf() {
+const binary::ElfFile* ObjectFile::elf() {
   if (!std::exchange(opened_, true)) {
-    elf_ = ElfFile::open(path_);
+    elf_ = binary::ElfFile::open(path_);
   }
   return elf_ ? &*elf_ : nullptr;
 }
@@ -95,4 +95,4 @@ Program* Programs::feed(const TraceEvent& event) {
   return program;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -9,7 +9,7 @@
 #include "gpuprobe/trace/signal_relay.hpp"
 #include "gpuprobe/util/terminal.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 constexpr Millis poll_period(25);
@@ -18,7 +18,7 @@ constexpr Millis wait_after_launch = Seconds(2);
 
 std::string why_untraced(const std::string& program) {
   struct stat status {};
-  const auto elf = ElfFile::open(program);
+  const auto elf = binary::ElfFile::open(program);
   const auto loader = elf ? elf->interpreter() : std::nullopt;
   if (elf && !loader) {
     return "it is statically linked";
@@ -159,11 +159,11 @@ void Recording::follow(Process& process, const Until& until, OutputWatch* output
   }
   poll_->poll(outline_.wall, *programs_, false);
   if (status) {
-    outline_.ending = status->signal != 0 ? Ending::killed : Ending::exited;
+    outline_.ending = status->signal != 0 ? report::Ending::killed : report::Ending::exited;
     outline_.signal = status->signal != 0 ? std::optional(status->signal) : std::nullopt;
     outline_.exit_status = status->signal != 0 ? 128 + status->signal : status->code;
   } else {
-    outline_.ending = Ending::until;
+    outline_.ending = report::Ending::until;
     poll_->signal_all(SIGTERM);
     for (const Stopwatch grace; !status && grace.elapsed() < Seconds(5);) {
       wait(poll_period);
@@ -208,4 +208,4 @@ std::vector<TraceEvent> Recording::events() const {
   return events;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

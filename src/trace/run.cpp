@@ -6,7 +6,7 @@
 #include "gpuprobe/trace/analysis.hpp"
 #include "gpuprobe/trace/signal_relay.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 /// Each of these gets an empty directory under --cold.
@@ -31,12 +31,12 @@ EnvironmentChanges cold_caches(TempDir& scratch) {
 
 }  // namespace
 
-void trace_command(Report& report, const RunOptions& options) {
+void trace_command(report::Report& report, const RunOptions& options) {
   TempDir scratch;
   const SignalRelay relay;
   const EnvironmentChanges environment = options.cold ? cold_caches(scratch) : EnvironmentChanges();
   const auto own_cache = get_variable("CUDA_CACHE_PATH");
-  Run run{options.command, options.cold};
+  report::Run run{options.command, options.cold};
   LoadedCode code;
   do {
     const Recording recording(options.command, environment, options.until, options.sampling, scratch);
@@ -49,9 +49,9 @@ void trace_command(Report& report, const RunOptions& options) {
       get_variable(report.environment, "CUDA_CACHE_PATH") == environment.at("CUDA_CACHE_PATH")) {
     report.environment = changed(report.environment, {{"CUDA_CACHE_PATH", own_cache}});
   }
-  report.cache = describe_cache(report.environment);
+
   std::sort(report.gpus.begin(), report.gpus.end(),
-            [](const Gpu& a, const Gpu& b) { return a.index < b.index; });
+            [](const report::Gpu& a, const report::Gpu& b) { return a.index < b.index; });
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -10,7 +10,7 @@
 // The build puts the bytes of the tracer library between these.
 extern "C" const char gpuprobe_tracer_begin[], gpuprobe_tracer_end[];  // NOLINT(modernize-avoid-c-arrays)
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 /// Memory files need no writable or executable file system, and not even SIGKILL leaves them behind.
@@ -106,4 +106,4 @@ TraceEvent SharedLog::at(std::size_t index) const {
   return event;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 namespace {
 
 std::atomic<unsigned> signals_to_relay = 0;
@@ -49,4 +49,4 @@ void SignalRelay::deliver_to(pid_t command) {
 
 bool SignalRelay::interrupted() { return asked_to_stop; }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -8,7 +8,7 @@
 
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 [[noreturn]] void cannot_write(const fs::path& path, int number = errno) {
@@ -90,4 +90,4 @@ void write_atomically(const fs::path& path, std::string_view data) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

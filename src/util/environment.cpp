@@ -4,7 +4,7 @@
 
 #include <cstdlib>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 std::optional<std::string> get_variable(const char* name) {
   const char* value = std::getenv(name);
@@ -46,4 +46,4 @@ std::string prepended_to_variable(const std::string& first, const char* name) {
   return rest.empty() ? first : first + ":" + rest;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -6,7 +6,7 @@
 #include <array>
 #include <cctype>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 struct CodePoint {
@@ -150,4 +150,4 @@ std::string keep_tail(std::string_view text, std::size_t width) {
   return fmt::format("…{}", text);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -11,7 +11,7 @@
 
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 /// After a failed transfer: whether to try again. Inherited descriptors can be non-blocking.
@@ -132,4 +132,4 @@ std::string tidy_path(const std::string& path) {
 
 bool path_exists(const fs::path& path) { return ::access(path.c_str(), F_OK) == 0; }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

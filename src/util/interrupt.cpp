@@ -3,7 +3,7 @@
 #include <array>
 #include <csignal>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 constexpr std::array interrupt_signals{SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -44,4 +44,4 @@ void throw_if_interrupted() {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 std::atomic<int> spare_threads = 0;
@@ -65,4 +65,4 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

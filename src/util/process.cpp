@@ -11,7 +11,7 @@
 #include <cstring>
 #include <thread>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 using namespace std::chrono_literals;
@@ -146,4 +146,4 @@ void prepare_standard_streams() {
   inherited_ignored_sigchld = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

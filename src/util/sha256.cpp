@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 Sha256::Sha256() { sha256_init(&state_); }
 
@@ -28,4 +28,4 @@ std::string Sha256::finish() {
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

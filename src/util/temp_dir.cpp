@@ -11,7 +11,7 @@
 #include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/error.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 constexpr std::string_view temp_prefix = "gpuprobe-scratch-";
@@ -75,4 +75,4 @@ fs::path TempDir::make_subdirectory() {
   return directory;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

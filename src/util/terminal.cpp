@@ -11,7 +11,7 @@
 #include "gpuprobe/util/escape.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 constexpr std::string_view erase_line = "\r\x1b[K";
@@ -60,4 +60,4 @@ std::string progress_bar(double share) {
   return fmt::format("[{}{}]", std::string(filled, '#'), std::string(width - filled, '-'));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -7,7 +7,7 @@
 #include <cctype>
 #include <numeric>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
@@ -108,4 +108,4 @@ Strings closest(std::string_view typed, const Strings& candidates) {
   return best;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

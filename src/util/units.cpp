@@ -9,7 +9,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 namespace {
 
 using UnitTable = std::map<std::string, double>;
@@ -107,4 +107,4 @@ std::uint64_t parse_size(std::string_view text) {
   return static_cast<std::uint64_t>(std::round(*bytes));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

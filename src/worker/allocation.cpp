@@ -4,24 +4,25 @@
 #include "gpuprobe/report/statistics.hpp"
 #include "gpuprobe/worker/sampling.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 template <class Allocate, class Free>
 void sample_allocation(const char* kind, std::size_t size, Allocate allocate, Free free) {
-  begin_phase(phase::steady_allocation);
+  begin_phase(report::Phase::steady_allocation);
   allocate();
   free();
-  Samples allocating;
-  Samples freeing;
+  report::Samples allocating;
+  report::Samples freeing;
   sample_within(Millis(40), 100, [&](std::uint32_t) {
     allocating.push_back(time_of(allocate));
     freeing.push_back(time_of(free));
   });
-  send_event({.allocation = Allocation{kind, size, distribution_of(allocating), distribution_of(freeing)}});
+  send_event({.allocation = report::Allocation{kind, size, report::distribution_of(allocating),
+                                               report::distribution_of(freeing)}});
 }
 
-bool has_memory_pools(const Cuda& cuda, CUdevice device) {
+bool has_memory_pools(const DriverApi& cuda, CUdevice device) {
   int supported = 0;
   return cuda.allocate_async &&
          cuda.device_attribute.attempt(&supported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, device) &&
@@ -30,20 +31,20 @@ bool has_memory_pools(const Cuda& cuda, CUdevice device) {
 
 }  // namespace
 
-void time_first_allocations(const Cuda& cuda, CUdevice device) {
+void time_first_allocations(const DriverApi& cuda, CUdevice device) {
   if (has_memory_pools(cuda, device)) {
     CUdeviceptr pooled = 0;
-    timed_phase(phase::first_pool_allocation, [&] { cuda.allocate_async(&pooled, 1U, nullptr); });
+    timed_phase(report::Phase::first_pool_allocation, [&] { cuda.allocate_async(&pooled, 1U, nullptr); });
     cuda.free_async(pooled, nullptr);
     cuda.synchronize();
   } else {
-    skip_phase(phase::first_pool_allocation, "this driver or GPU has no cuMemAllocAsync");
+    skip_phase(report::Phase::first_pool_allocation, "this driver or GPU has no cuMemAllocAsync");
   }
   Owned pinned(cuda.free_pinned);
-  timed_phase(phase::first_pinned_allocation, [&] { cuda.allocate_pinned(pinned.out(), 1U, 0U); });
+  timed_phase(report::Phase::first_pinned_allocation, [&] { cuda.allocate_pinned(pinned.out(), 1U, 0U); });
 }
 
-void time_steady_allocations(const Cuda& cuda, CUdevice device) {
+void time_steady_allocations(const DriverApi& cuda, CUdevice device) {
   const std::size_t free = gpu_memory(cuda).free;
   CUdeviceptr block = 0;
   void* pinned = nullptr;
@@ -69,4 +70,4 @@ void time_steady_allocations(const Cuda& cuda, CUdevice device) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -6,7 +6,7 @@
 
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 void send_event(const Event& event) {
   if (!write_all(worker_socket, to_line(event))) {
@@ -28,4 +28,4 @@ std::optional<Request> receive_request() {
   return parse_request(line);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -11,13 +11,14 @@
 #include "gpuprobe/worker/start_up.hpp"
 #include "gpuprobe/worker/tasks.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 /// Every method that the driver offers by itself.
 class DriverRoute : public Route {
  public:
-  DriverRoute(const Cuda& cuda, Method method, CUstream stream, const Kernel* kernel, CopyPoint& point)
+  DriverRoute(const DriverApi& cuda, report::Method method, CUstream stream, const Kernel* kernel,
+              report::CopyPoint& point)
       : cuda_(cuda),
         stream_(stream),
         kernel_(kernel),
@@ -25,14 +26,14 @@ class DriverRoute : public Route {
         device_(allocate_on_device(cuda, size_)),
         pinned_(cuda.free_pinned),
         registered_(cuda.unregister_host) {
-    if (method == Method::pageable || method == Method::registered) {
+    if (method == report::Method::pageable || method == report::Method::registered) {
       point.setup = time_of([&] { pageable_.emplace(size_); });
     } else {
       point.setup = time_of([&] {
         cuda.allocate_pinned(pinned_.out(), size_, kernel != nullptr ? CU_MEMHOSTALLOC_DEVICEMAP + 0U : 0U);
       });
     }
-    if (method == Method::registered) {
+    if (method == report::Method::registered) {
       point.setup = time_of([&] { cuda.register_host(pageable_->get(), size_, 0U); });
       *registered_.out() = pageable_->get();
     }
@@ -41,8 +42,8 @@ class DriverRoute : public Route {
     }
   }
 
-  void copy(Direction direction) override {
-    const bool inward = direction == Direction::to_device;
+  void copy(report::Direction direction) override {
+    const bool inward = direction == report::Direction::to_device;
     if (kernel_ != nullptr) {
       constexpr unsigned threads = 256;
       const auto blocks = static_cast<unsigned>(std::clamp<std::size_t>(size_ / 16 / threads, 1, 1024));
@@ -61,7 +62,7 @@ class DriverRoute : public Route {
   CUdeviceptr device() override { return device_.get(); }
 
  private:
-  const Cuda& cuda_;
+  const DriverApi& cuda_;
   CUstream stream_;
   const Kernel* kernel_;
   std::size_t size_;
@@ -73,22 +74,23 @@ class DriverRoute : public Route {
 };
 
 /// Sends a pattern to the GPU, wipes the host buffer and fetches the pattern back. Returns the slower median.
-Millis measure_both_ways(const Cuda& cuda, Route& route, Method method, CopyPoint point) {
+Millis measure_both_ways(const DriverApi& cuda, Route& route, report::Method method,
+                         report::CopyPoint point) {
   const std::size_t size = point.size_bytes;
   const auto seed = static_cast<unsigned>(size % 199);
   Millis slowest{};
-  for (const Direction direction : {Direction::to_device, Direction::to_host}) {
-    if (direction == Direction::to_device) {
+  for (const report::Direction direction : {report::Direction::to_device, report::Direction::to_host}) {
+    if (direction == report::Direction::to_device) {
       write_pattern(route.host(), size, seed);
     } else {
       std::memset(route.host(), 0, size);
     }
     sample_copies(point, [&] { route.copy(direction); });
     slowest = std::max(slowest, point.steady.median);
-    send_event({.curve = Curve{.method = method, .direction = direction, .points = {point}}});
+    send_event({.curve = report::Curve{.method = method, .direction = direction, .points = {point}}});
   }
   check_pattern(route.host(), size, seed, method);
-  if (method == Method::gdrcopy) {
+  if (method == report::Method::gdrcopy) {
     // Both directions go through one mapping, so only the driver can tell that it is the right memory.
     cuda.copy_to_host(route.host(), route.device(), size);
     check_pattern(route.host(), size, seed, method);
@@ -97,13 +99,13 @@ Millis measure_both_ways(const Cuda& cuda, Route& route, Method method, CopyPoin
 }
 
 /// An idle GPU lowers its link speed, so the link is read while copies are queued.
-void send_link_under_load(const Cuda& cuda, const Gpu& gpu, CUstream stream) {
-  begin_phase(phase::inventory);
+void send_link_under_load(const DriverApi& cuda, const report::Gpu& gpu, CUstream stream) {
+  begin_phase(report::Phase::inventory);
   const Nvml nvml;
   constexpr std::size_t size = 16 * MiB;
   const auto host = allocate_pinned(cuda, size);
   const auto device = allocate_on_device(cuda, size);
-  std::optional<PcieLink> best;
+  std::optional<report::PcieLink> best;
   // A link can take a moment to retrain.
   for (const Stopwatch loaded; loaded.elapsed() < Millis(500);) {
     for (int copy = 0; copy < 32; ++copy) {
@@ -123,26 +125,26 @@ void send_link_under_load(const Cuda& cuda, const Gpu& gpu, CUstream stream) {
 
 void measure_method(const Request& request) {
   std::optional<GdrCopy> gdr;
-  if (request.method == Method::gdrcopy) {
+  if (request.method == report::Method::gdrcopy) {
     gdr.emplace();
   }
   const StartedDriver driver;
-  const Cuda& cuda = driver.cuda();
-  const Gpu& gpu = driver.gpu(request);
+  const DriverApi& cuda = driver.cuda();
+  const report::Gpu& gpu = driver.gpu(request);
   const auto context = timed_context(cuda, gpu.index);
-  begin_phase(phase::transfer);
+  begin_phase(report::Phase::transfer);
   const auto stream = make_stream(cuda);
   std::optional<Kernel> kernel;
-  if (request.method == Method::mapped) {
-    kernel.emplace(cuda, copy_ptx(gpu.arch.value_or(Arch{})));
+  if (request.method == report::Method::mapped) {
+    kernel.emplace(cuda, copy_ptx(gpu.arch.value_or(cuda::Arch{})));
   }
   const std::size_t free = gpu_memory(cuda).free;
   for (const std::uint64_t size : request.sizes) {
     if (size > free / 2) {
       throw Unavailable(fmt::format("{} is more than half of the free GPU memory", format_bytes(size)));
     }
-    begin_phase(phase::transfer);
-    CopyPoint point{.size_bytes = size};
+    begin_phase(report::Phase::transfer);
+    report::CopyPoint point{.size_bytes = size};
     const auto route = gdr ? gdr->make_route(cuda, point)
                            : std::make_unique<DriverRoute>(cuda, request.method, stream.get(),
                                                            kernel ? &*kernel : nullptr, point);
@@ -153,16 +155,16 @@ void measure_method(const Request& request) {
     }
   }
   if (request.thorough) {
-    if_available({phase::inventory}, [&] { send_link_under_load(cuda, gpu, stream.get()); });
+    if_available({report::Phase::inventory}, [&] { send_link_under_load(cuda, gpu, stream.get()); });
   }
 }
 
 }  // namespace
 
 void run_copy(const Request& request) {
-  if_available({phase::transfer}, [&] {
+  if_available({report::Phase::transfer}, [&] {
     if (request.node) {
-      if (const auto obstacle = bind_to_node(*request.node)) {
+      if (const auto obstacle = host::bind_to_node(*request.node)) {
         throw Unavailable(*obstacle);
       }
     }
@@ -170,4 +172,4 @@ void run_copy(const Request& request) {
   });
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -3,7 +3,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 /// gdr_mh_t in gdrapi.h.
@@ -35,7 +35,7 @@ void check_gdr(const char* call, int status) {
 
 class GdrRoute : public Route {
  public:
-  GdrRoute(const Cuda& cuda, const Library& library, void* connection, std::size_t size)
+  GdrRoute(const DriverApi& cuda, const Library& library, void* connection, std::size_t size)
       : library_(library),
         connection_(connection),
         size_(size),
@@ -69,8 +69,8 @@ class GdrRoute : public Route {
     check_gdr("gdr_map", call(connection_, handle_, &mapping_, to_whole_pages(size_)));
   }
 
-  void copy(Direction direction) override {
-    if (direction == Direction::to_device) {
+  void copy(report::Direction direction) override {
+    if (direction == report::Direction::to_device) {
       check_gdr("gdr_copy_to_mapping", write_(handle_, mapping_, host(), size_));
     } else {
       check_gdr("gdr_copy_from_mapping", read_(handle_, host(), mapping_, size_));
@@ -118,11 +118,11 @@ GdrCopy::~GdrCopy() {
   }
 }
 
-std::unique_ptr<Route> GdrCopy::make_route(const Cuda& cuda, CopyPoint& point) const {
+std::unique_ptr<Route> GdrCopy::make_route(const DriverApi& cuda, report::CopyPoint& point) const {
   auto route = std::make_unique<GdrRoute>(cuda, library_, connection_, point.size_bytes);
   point.setup = time_of([&] { route->pin(); });
   point.map = time_of([&] { route->map(); });
   return route;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -2,17 +2,17 @@
 
 #include <fmt/format.h>
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 /// An old ISA version and target, which every driver from r470 on accepts.
-std::string with_header(Arch arch, std::string_view body) {
+std::string with_header(cuda::Arch arch, std::string_view body) {
   return fmt::format(".version 6.0\n.target sm_{}\n.address_size 64\n{}", arch.number < 50 ? 30 : 50, body);
 }
 
 }  // namespace
 
-std::string probe_ptx(Arch arch) {
+std::string probe_ptx(cuda::Arch arch) {
   return with_header(arch, R"(
 .visible .entry kernel(.param .u64 out, .param .u32 value) {
   .reg .u64 address;
@@ -25,7 +25,7 @@ std::string probe_ptx(Arch arch) {
 })");
 }
 
-std::string copy_ptx(Arch arch) {
+std::string copy_ptx(cuda::Arch arch) {
   return with_header(arch, R"(
 .visible .entry kernel(.param .u64 to, .param .u64 from, .param .u64 bytes) {
   .reg .u64 target, source, size, whole, self, at, stride, address, low, high;
@@ -65,7 +65,7 @@ last_bytes:
 })");
 }
 
-std::string spin_ptx(Arch arch) {
+std::string spin_ptx(cuda::Arch arch) {
   return with_header(arch, R"(
 .visible .entry kernel(.param .u64 nanoseconds) {
   .reg .u64 until, now;
@@ -81,7 +81,7 @@ again:
 })");
 }
 
-std::string link_ptx(const Cuda& cuda, std::string ptx) {
+std::string link_ptx(const DriverApi& cuda, std::string ptx) {
   Owned link(cuda.destroy_link);
   cuda.create_link(0U, nullptr, nullptr, link.out());
   cuda.add_to_link(link.get(), CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "probe", 0U, nullptr, nullptr);
@@ -91,4 +91,4 @@ std::string link_ptx(const Cuda& cuda, std::string ptx) {
   return {static_cast<const char*>(cubin), size};
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 Library::Library(const std::string& name) : handle_(::dlopen(name.c_str(), RTLD_NOW)) {
   if (handle_ == nullptr) {
@@ -27,4 +27,4 @@ void* Library::address_of(const char* name) const {
   return handle_ != nullptr ? ::dlsym(handle_, name) : nullptr;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -6,7 +6,7 @@
 #include "gpuprobe/worker/start_up.hpp"
 #include "gpuprobe/worker/tasks.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 /// The driver opens its compiler only on a cache miss.
@@ -17,7 +17,7 @@ bool compiler_is_loaded() {
   return ::dl_iterate_phdr(is_compiler, nullptr) != 0;
 }
 
-Event load_and_time(const Cuda& cuda, const ModuleSource& source) {
+Event load_and_time(const DriverApi& cuda, const ModuleSource& source) {
   Event event{.kind = Event::Kind::loaded};
   try {
     ModuleImage image(source);
@@ -40,10 +40,10 @@ void run_load_modules(const Request& request) {
   send_event({.kind = Event::Kind::ready});
   while (const auto batch = receive_request()) {
     for (const ModuleSource& source : batch->modules) {
-      begin_phase(phase::file_jit);
+      begin_phase(report::Phase::file_jit);
       send_event(load_and_time(driver.cuda(), source));
     }
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -3,7 +3,7 @@
 #include "gpuprobe/binary/fatbin.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 ModuleImage::ModuleImage(const ModuleSource& source) : relocatable_(source.relocatable) {
   try {
@@ -13,19 +13,19 @@ ModuleImage::ModuleImage(const ModuleSource& source) : relocatable_(source.reloc
       throw Error("it has become shorter");
     }
   } catch (const Error& error) {
-    throw TaskFailed(
-        {.kind = Failure::Kind::load_error, .detail = fmt::format("cannot read the file: {}", error.what())});
+    throw TaskFailed({.kind = report::Failure::Kind::load_error,
+                      .detail = fmt::format("cannot read the file: {}", error.what())});
   }
 }
 
-Owned<CUmodule> ModuleImage::load(const Cuda& cuda) {
+Owned<CUmodule> ModuleImage::load(const DriverApi& cuda) {
   Owned module(cuda.unload_module);
   if (relocatable_) {
     Owned link(cuda.destroy_link);
     cuda.create_link(0U, nullptr, nullptr, link.out());
     cuda.add_to_link(link.get(), CU_JIT_INPUT_FATBINARY, bytes_.data(), bytes_.size(), "module", 0U, nullptr,
                      nullptr);
-  } else if (bytes_.starts_with(container_magic)) {
+  } else if (bytes_.starts_with(binary::container_magic)) {
     cuda.load_fatbin(module.out(), bytes_.data());
   } else {
     cuda.load_module(module.out(), bytes_.c_str());
@@ -33,4 +33,4 @@ Owned<CUmodule> ModuleImage::load(const Cuda& cuda) {
   return module;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -7,7 +7,7 @@
 #include "gpuprobe/worker/channel.hpp"
 #include "gpuprobe/worker/tasks.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 // Not every toolkit has nvml.h, so the layouts of NVML's frozen, versioned structures are stated here.
@@ -72,7 +72,7 @@ std::string Nvml::text(const char* query, void* device) const {
   return value.data();
 }
 
-void Nvml::add_mig_instances(void* device, Board& board) const {
+void Nvml::add_mig_instances(void* device, report::Board& board) const {
   unsigned current = 0;
   unsigned pending = 0;
   board.mig_enabled =
@@ -87,14 +87,14 @@ void Nvml::add_mig_instances(void* device, Board& board) const {
   }
 }
 
-Board Nvml::describe_board(void* device) const {
-  Board board{.name = text("nvmlDeviceGetName", device), .uuid = text("nvmlDeviceGetUUID", device)};
+report::Board Nvml::describe_board(void* device) const {
+  report::Board board{.name = text("nvmlDeviceGetName", device), .uuid = text("nvmlDeviceGetUUID", device)};
   if (NvmlPciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", device, &pci) == nvml_success) {
-    board.pci_bus_id = format_pci_address(pci.domain, pci.bus, pci.device);
+    board.pci_bus_id = report::format_pci_address(pci.domain, pci.bus, pci.device);
   }
   if (int major = 0, minor = 0;
       call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == nvml_success) {
-    board.arch = Arch{major * 10 + minor};
+    board.arch = cuda::Arch{major * 10 + minor};
   }
   if (const auto mode = number("nvmlDeviceGetPersistenceMode", device)) {
     board.persistence = *mode != 0;
@@ -122,10 +122,10 @@ Board Nvml::describe_board(void* device) const {
   return board;
 }
 
-std::vector<Board> Nvml::boards() const {
+std::vector<report::Board> Nvml::boards() const {
   unsigned count = 0;
   call("nvmlDeviceGetCount_v2", &count);
-  std::vector<Board> found;
+  std::vector<report::Board> found;
   for (unsigned index = 0; index < count; ++index) {
     if (void* device = nullptr; call("nvmlDeviceGetHandleByIndex_v2", index, &device) == nvml_success) {
       found.push_back(describe_board(device));
@@ -134,20 +134,21 @@ std::vector<Board> Nvml::boards() const {
   return found;
 }
 
-std::optional<PcieLink> Nvml::link_of(const std::string& pci_bus_id) const {
+std::optional<report::PcieLink> Nvml::link_of(const std::string& pci_bus_id) const {
   void* device = nullptr;
   if (call("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.c_str(), &device) != nvml_success) {
     return std::nullopt;
   }
   const auto value = [&](const char* query) { return static_cast<int>(number(query, device).value_or(0)); };
-  const PcieLink link{value("nvmlDeviceGetCurrPcieLinkGeneration"), value("nvmlDeviceGetCurrPcieLinkWidth"),
-                      value("nvmlDeviceGetMaxPcieLinkGeneration"), value("nvmlDeviceGetMaxPcieLinkWidth")};
+  const report::PcieLink link{
+      value("nvmlDeviceGetCurrPcieLinkGeneration"), value("nvmlDeviceGetCurrPcieLinkWidth"),
+      value("nvmlDeviceGetMaxPcieLinkGeneration"), value("nvmlDeviceGetMaxPcieLinkWidth")};
   return link.generation != 0 && link.width != 0 ? std::optional(link) : std::nullopt;
 }
 
 void run_inventory() {
-  begin_phase(phase::inventory);
-  if_available({phase::inventory}, [] { send_event({.boards = Nvml().boards()}); });
+  begin_phase(report::Phase::inventory);
+  if_available({report::Phase::inventory}, [] { send_event({.boards = Nvml().boards()}); });
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -5,12 +5,12 @@
 #include "gpuprobe/worker/tasks.hpp"
 #include "gpuprobe/worker/transfer.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
-CopyPoint measure_to_peer(const Cuda& cuda, const PrimaryContext& own, const PrimaryContext& peer,
-                          std::size_t size) {
-  CopyPoint point{.size_bytes = size};
+report::CopyPoint measure_to_peer(const DriverApi& cuda, const PrimaryContext& own,
+                                  const PrimaryContext& peer, std::size_t size) {
+  report::CopyPoint point{.size_bytes = size};
   const HostBuffer host(size);
   cuda.set_context(peer.get());
   Owned target(cuda.free);
@@ -29,7 +29,7 @@ CopyPoint measure_to_peer(const Cuda& cuda, const PrimaryContext& own, const Pri
   });
   std::memset(host.get(), 0, size);
   cuda.copy_to_host(host.get(), target.get(), size);
-  check_pattern(host.get(), size, 0, Method::peer);
+  check_pattern(host.get(), size, 0, report::Method::peer);
   return point;
 }
 
@@ -37,13 +37,14 @@ CopyPoint measure_to_peer(const Cuda& cuda, const PrimaryContext& own, const Pri
 
 void run_peer_copy(const Request& request) {
   const StartedDriver driver;
-  const Cuda& cuda = driver.cuda();
+  const DriverApi& cuda = driver.cuda();
   const auto own = timed_context(cuda, driver.gpu(request).index);
   for (const int ordinal : request.peers) {
-    begin_phase(phase::transfer);
+    begin_phase(report::Phase::transfer);
     const PrimaryContext peer(cuda, ordinal);
     cuda.set_context(own->get());
-    Curve curve{.method = Method::peer, .direction = Direction::to_peer, .peer = ordinal};
+    report::Curve curve{
+        .method = report::Method::peer, .direction = report::Direction::to_peer, .peer = ordinal};
     int direct = 0;
     cuda.can_access_peer(&direct, own->device(), peer.device());
     if (direct != 0) {
@@ -58,4 +59,4 @@ void run_peer_copy(const Request& request) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -2,15 +2,15 @@
 
 #include "gpuprobe/report/codec.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 template <class Message>
 Message parse_message(std::string_view line) {
   Message message;
   try {
-    decode(parse_json(line), message);
-  } catch (const FieldError& error) {
+    report::decode(report::parse_json(line), message);
+  } catch (const report::FieldError& error) {
     throw Error("bad message between gpuprobe and its worker: {} should be {}", error.where, error.expected);
   }
   return message;
@@ -18,9 +18,9 @@ Message parse_message(std::string_view line) {
 
 }  // namespace
 
-std::string to_line(const Request& request) { return encode(request).dump() + "\n"; }
+std::string to_line(const Request& request) { return report::encode(request).dump() + "\n"; }
 
-std::string to_line(const Event& event) { return encode(event).dump() + "\n"; }
+std::string to_line(const Event& event) { return report::encode(event).dump() + "\n"; }
 
 Request parse_request(std::string_view line) { return parse_message<Request>(line); }
 
@@ -46,4 +46,4 @@ std::string decode_path(std::string_view encoded) {
   return path;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

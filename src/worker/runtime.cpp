@@ -6,7 +6,7 @@
 #include "gpuprobe/worker/channel.hpp"
 #include "gpuprobe/worker/library.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 struct RuntimeApi {
@@ -31,7 +31,7 @@ std::optional<RuntimeApi> runtime_in(const Library& library) {
 }
 
 /// `time` adds up over attempts, since a runtime that then gives up may already have started the driver.
-cudaError_t try_first_malloc(const RuntimeApi& api, const char* phase, int device, Millis& time) {
+cudaError_t try_first_malloc(const RuntimeApi& api, report::Phase phase, int device, Millis& time) {
   void* memory = nullptr;
   cudaError_t status = cudaSuccess;
   time += time_of([&] {
@@ -44,7 +44,7 @@ cudaError_t try_first_malloc(const RuntimeApi& api, const char* phase, int devic
     api.free(memory);
     int version = 0;
     api.version(&version);
-    send_event({.runtime = Runtime{api.path, Version::from_api(version)}});
+    send_event({.runtime = report::Runtime{api.path, cuda::Version::from_api(version)}});
   }
   return status;
 }
@@ -56,7 +56,7 @@ bool needs_newer_driver(cudaError_t status) {
 void check_runtime_status(const RuntimeApi& api, cudaError_t status) {
   if (status != cudaSuccess) {
     const int code = static_cast<int>(status);
-    throw TaskFailed({.code = code,
+    throw TaskFailed({.code = cuda::ErrorCode{code},
                       .detail = fmt::format("cudaMalloc returned {} ({}) in {}", code, api.error_name(status),
                                             api.path.value_or("the built-in runtime"))});
   }
@@ -64,14 +64,14 @@ void check_runtime_status(const RuntimeApi& api, cudaError_t status) {
 
 }  // namespace
 
-void time_first_cuda_malloc(const char* phase, const std::optional<std::string>& runtime, int device) {
+void time_first_cuda_malloc(report::Phase phase, const std::optional<std::string>& runtime, int device) {
   begin_phase(phase);
   Millis time{};
   if (runtime) {
     const Library library(decode_path(*runtime));
     const auto api = runtime_in(library);
     if (!api) {
-      throw TaskFailed({.kind = Failure::Kind::load_error,
+      throw TaskFailed({.kind = report::Failure::Kind::load_error,
                         .detail = library ? library.path() + " is not a CUDA runtime: it has no cudaMalloc"
                                           : library.error()});
     }
@@ -90,7 +90,7 @@ void time_first_cuda_malloc(const char* phase, const std::optional<std::string>&
   }
   throw Unavailable(
       fmt::format("the driver is too old for the built-in CUDA {} runtime; name another with --runtime",
-                  Version::from_api(CUDART_VERSION).str()));
+                  cuda::Version::from_api(CUDART_VERSION).str()));
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

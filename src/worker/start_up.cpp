@@ -8,18 +8,19 @@
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
-DriverLibrary describe_library(const Cuda& cuda) {
-  DriverLibrary library = describe_driver_library(cuda.library.path());
+report::DriverLibrary describe_library(const DriverApi& cuda) {
+  const host::DriverFile file = host::describe_driver_file(cuda.library.path());
+  report::DriverLibrary library{.path = file.path, .version = file.version};
   if (int version = 0; cuda.version.attempt(&version) && version > 0) {
-    library.cuda_version = Version::from_api(version);
+    library.cuda_version = cuda::Version::from_api(version);
   }
   return library;
 }
 
-Gpu describe_gpu(const Cuda& cuda, int ordinal) {
+report::Gpu describe_gpu(const DriverApi& cuda, int ordinal) {
   CUdevice device = 0;
   cuda.device(&device, ordinal);
   const auto attribute = [&](CUdevice_attribute which) {
@@ -38,12 +39,12 @@ Gpu describe_gpu(const Cuda& cuda, int ordinal) {
   const bool mig = std::memcmp(&board, &own, sizeof own) != 0;
   return {.index = ordinal,
           .name = name.data(),
-          .uuid = format_uuid({own.bytes, sizeof own.bytes}, mig),
-          .pci_bus_id = format_pci_address(attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
-                                           attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
-                                           attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)),
-          .arch = Arch{attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
-                       attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
+          .uuid = report::format_uuid({own.bytes, sizeof own.bytes}, mig),
+          .pci_bus_id = report::format_pci_address(attribute(CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
+                                                   attribute(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
+                                                   attribute(CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)),
+          .arch = cuda::Arch{attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+                             attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
           .memory_bytes = memory,
           .mig = mig};
 }
@@ -51,11 +52,11 @@ Gpu describe_gpu(const Cuda& cuda, int ordinal) {
 }  // namespace
 
 StartedDriver::StartedDriver() {
-  timed_phase(phase::driver_load, [&] { cuda_.emplace(); });
-  DriverLibrary library = describe_library(cuda());
+  timed_phase(report::Phase::driver_load, [&] { cuda_.emplace(); });
+  report::DriverLibrary library = describe_library(cuda());
   send_event({.library = library});
-  timed_phase(phase::driver_init, [&] { cuda().init(0U); });
-  timed_phase(phase::device_query, [&] {
+  timed_phase(report::Phase::driver_init, [&] { cuda().init(0U); });
+  timed_phase(report::Phase::device_query, [&] {
     int count = 0;
     cuda().device_count(&count);
     for (int ordinal = 0; ordinal < count; ++ordinal) {
@@ -68,25 +69,27 @@ StartedDriver::StartedDriver() {
   send_event({.library = library, .gpus = gpus_});
 }
 
-const Gpu& StartedDriver::gpu(const Request& request) const {
+const report::Gpu& StartedDriver::gpu(const Request& request) const {
   const std::string selector = request.selector.value_or(std::to_string(request.device));
-  const Gpu* found = first_where(gpus_, [&](const Gpu& gpu) { return is_selected_by(gpu, selector); });
+  const report::Gpu* found =
+      first_where(gpus_, [&](const report::Gpu& gpu) { return report::is_selected_by(gpu, selector); });
   if (found == nullptr) {
-    throw TaskFailed({.code = gpus_.empty() ? CUDA_ERROR_NO_DEVICE : CUDA_ERROR_INVALID_DEVICE,
+    throw TaskFailed({.code = gpus_.empty() ? cuda::ErrorCode::no_device : cuda::ErrorCode::invalid_device,
                       .detail = fmt::format("the driver lists {}", counted(gpus_.size(), "GPU"))});
   }
   return *found;
 }
 
-std::unique_ptr<PrimaryContext> timed_context(const Cuda& cuda, int ordinal) {
+std::unique_ptr<PrimaryContext> timed_context(const DriverApi& cuda, int ordinal) {
   std::unique_ptr<PrimaryContext> context;
-  timed_phase(phase::context_create, [&] { context = std::make_unique<PrimaryContext>(cuda, ordinal); });
+  timed_phase(report::Phase::context_create,
+              [&] { context = std::make_unique<PrimaryContext>(cuda, ordinal); });
   return context;
 }
 
-void send_memory_use(const Cuda& cuda) {
+void send_memory_use(const DriverApi& cuda) {
   const auto [free, total] = gpu_memory(cuda);
   send_event({.used_memory = total - free, .free_memory = free});
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

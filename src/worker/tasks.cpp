@@ -5,7 +5,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/worker/start_up.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 void run_task(const Request& request) {
@@ -38,7 +38,7 @@ void run_task(const Request& request) {
 int worker_main() {
   const rlimit no_core{0, 0};  // a crash in the driver is a finding, and must leave no file behind
   ::setrlimit(RLIMIT_CORE, &no_core);
-  Failure failure;
+  report::Failure failure;
   try {
     const auto request = receive_request();
     if (!request) {
@@ -54,10 +54,10 @@ int worker_main() {
   } catch (const Unavailable& missing) {
     failure = {.detail = missing.reason};
   } catch (const std::exception& error) {
-    failure = {.kind = Failure::Kind::crash, .detail = error.what()};
+    failure = {.kind = report::Failure::Kind::crash, .detail = error.what()};
   }
   send_event({.kind = Event::Kind::failure, .failure = failure});
   return 1;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -9,7 +9,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/worker/sampling.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 /// A prime length, so that a block which lands at the wrong power-of-two offset does not match.
@@ -43,28 +43,28 @@ void write_pattern(unsigned char* memory, std::size_t size, unsigned seed) {
   }
 }
 
-void check_pattern(const unsigned char* memory, std::size_t size, unsigned seed, Method method) {
+void check_pattern(const unsigned char* memory, std::size_t size, unsigned seed, report::Method method) {
   const auto block = pattern_block(size, seed);
   for (std::size_t at = 0; at < size; at += block.size()) {
     if (std::memcmp(memory + at, block.data(), std::min(block.size(), size - at)) != 0) {
-      throw TaskFailed({.kind = Failure::Kind::wrong_result,
+      throw TaskFailed({.kind = report::Failure::Kind::wrong_result,
                         .detail = fmt::format("a {} copy of {} arrived with wrong bytes", name_of(method),
                                               format_bytes(size))});
     }
   }
 }
 
-void sample_copies(CopyPoint& point, const std::function<void()>& copy) {
+void sample_copies(report::CopyPoint& point, const std::function<void()>& copy) {
   point.first = time_of(copy);
   // The next few copies still pay for cold caches and clocks.
   for (const Stopwatch warming; warming.elapsed() + point.first < Millis(0.5);) {
     copy();
   }
-  Samples samples;
+  report::Samples samples;
   sample_within(Millis(10), 100, [&](std::uint32_t) { samples.push_back(time_of(copy)); });
-  point.steady = distribution_of(samples);
+  point.steady = report::distribution_of(samples);
   point.bytes_per_second =
       static_cast<double>(point.size_bytes) / std::max(Seconds(point.steady.median).count(), 1e-9);
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -7,13 +7,13 @@
 #include "gpuprobe/worker/start_up.hpp"
 #include "gpuprobe/worker/tasks.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 namespace {
 
 /// Chains of short kernels on eight streams, issued one stream at a time. Streams that share a work queue
 /// wait for each other.
-void time_streams(const Cuda& cuda, Arch arch) {
-  begin_phase(phase::stream_test);
+void time_streams(const DriverApi& cuda, cuda::Arch arch) {
+  begin_phase(report::Phase::stream_test);
   constexpr std::size_t stream_count = 8;
   constexpr int chain_length = 4;
   constexpr std::uint64_t kernel_nanoseconds = 100'000;
@@ -22,7 +22,7 @@ void time_streams(const Cuda& cuda, Arch arch) {
   while (streams.size() < stream_count) {
     streams.push_back(make_stream(cuda));
   }
-  Samples samples(5);
+  report::Samples samples(5);
   for (Millis& sample : samples) {
     sample = time_of([&] {
       for (const auto& stream : streams) {
@@ -33,7 +33,7 @@ void time_streams(const Cuda& cuda, Arch arch) {
       cuda.synchronize();
     });
   }
-  end_phase(phase::stream_test, median(samples));
+  end_phase(report::Phase::stream_test, report::median(samples));
 }
 
 }  // namespace
@@ -42,21 +42,21 @@ void run_trial(const Request& request) {
   std::vector<ModuleImage> images(request.modules.begin(), request.modules.end());
   const Stopwatch since_start;
   const StartedDriver driver;
-  const Cuda& cuda = driver.cuda();
-  const Gpu& gpu = driver.gpu(request);
+  const DriverApi& cuda = driver.cuda();
+  const report::Gpu& gpu = driver.gpu(request);
   const auto context = timed_context(cuda, gpu.index);
   {
-    begin_phase(phase::module_load);
+    begin_phase(report::Phase::module_load);
     std::list<Owned<CUmodule>> modules;
     for (ModuleImage& image : images) {
       modules.push_back(image.load(cuda));
     }
     allocate_on_device(cuda, 1);
-    end_phase(phase::cold_start, since_start.elapsed());
+    end_phase(report::Phase::cold_start, since_start.elapsed());
     send_memory_use(cuda);
   }
   if (request.thorough) {
-    time_streams(cuda, gpu.arch.value_or(Arch{}));
+    time_streams(cuda, gpu.arch.value_or(cuda::Arch{}));
   }
 }
 
@@ -67,4 +67,4 @@ void run_hold(const Request& request) {
   receive_request();
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -12,13 +12,14 @@ namespace gpuprobe {
 inline bool fuzz_target(std::string_view target, std::string_view input) {
   MemorySource source(input);
   if (target == "image") {
-    return examine_stream(source, {}).haul.unreadable.empty();
+    return scan::examine_stream(source, {}).result.unreadable.empty();
   }
   Reader reader(source);
-  const std::string_view head = reader.peek(sniff_bytes);
+  const std::string_view head = reader.peek(binary::sniff_bytes);
   try {
-    if (is_binary(head) && is_host_elf(head) == (target == "elf")) {
-      return judge_file({.code = read_device_code(reader)}, {{{90}, Version{12, 2}}}).targets.size() == 1;
+    if (binary::is_binary(head) && binary::is_host_elf(head) == (target == "elf")) {
+      return scan::judge_file({.code = binary::read_device_code(reader)}, {{{90}, cuda::Version{12, 2}}})
+                 .targets.size() == 1;
     }
   } catch (const Error&) {
     return false;

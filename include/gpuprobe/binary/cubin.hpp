@@ -3,13 +3,13 @@
 #include <optional>
 #include <string_view>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 struct CubinFacts {
-  Arch arch;
-  std::optional<Version> toolkit;
+  cuda::Arch arch;
+  std::optional<cuda::Version> toolkit;
   bool relocatable = false;
   bool has_code = true;
 };
@@ -20,4 +20,4 @@ CubinFacts inspect_cubin_header(std::string_view head);
 /// Needs the whole cubin. Throws Error if it is corrupt.
 CubinFacts inspect_cubin(std::string_view cubin);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

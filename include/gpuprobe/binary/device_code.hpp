@@ -6,19 +6,20 @@
 #include <string_view>
 #include <vector>
 
-#include "gpuprobe/binary/arch.hpp"
-#include "gpuprobe/binary/reader.hpp"
+#include "gpuprobe/cuda/arch.hpp"
+#include "gpuprobe/cuda/file_format.hpp"
+#include "gpuprobe/util/reader.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 /// One build of a module, for one architecture.
 struct Image {
   enum class Kind : std::uint8_t { ptx, cubin, lto_ir, unknown };
   Kind kind = Kind::unknown;
   bool zstd = false;
-  Arch arch;
+  cuda::Arch arch;
   /// PTX only.
-  Version isa;
+  cuda::Version isa;
   /// Uncompressed.
   std::uint64_t bytes = 0;
 };
@@ -39,14 +40,12 @@ struct Module {
   Role role = Role::registered;
   /// No image holds any code.
   bool stub = false;
-  std::optional<Version> toolkit;
+  std::optional<cuda::Version> toolkit;
   std::vector<Image> images;
 };
 
-enum class BinaryFormat { executable, shared_library, object, static_archive, fatbin, cubin, ptx };
-
 struct DeviceCode {
-  BinaryFormat format = BinaryFormat::executable;
+  cuda::FileFormat format = cuda::FileFormat::executable;
   /// The host processor; empty for bare device code.
   std::string machine;
   std::vector<Module> modules;
@@ -62,4 +61,4 @@ bool is_binary(std::string_view head);
 /// Reads a file that `is_binary` accepts, in one forward pass. Throws Error if it is truncated or corrupt.
 DeviceCode read_device_code(Reader& reader);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/binary/device_code.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 /// A 64-bit little-endian executable, shared library or object for a host processor, or the start of one.
 bool is_host_elf(std::string_view head);
@@ -19,4 +19,4 @@ std::uint64_t elf_table_end(std::string_view head);
 /// Finds the device code in a host ELF file and gives each module its role, in one forward pass.
 DeviceCode read_host_elf(Reader& reader);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

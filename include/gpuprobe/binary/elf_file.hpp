@@ -7,7 +7,7 @@
 
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 struct DynamicInfo {
   Strings needed;
@@ -44,4 +44,4 @@ class ElfFile {
   std::vector<Elf64_Phdr> segments_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

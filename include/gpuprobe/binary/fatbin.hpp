@@ -6,7 +6,7 @@
 
 #include "gpuprobe/binary/device_code.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 inline constexpr std::string_view container_magic{"\x50\xED\x55\xBA\x01\x00\x10\x00", 8};
 
@@ -50,4 +50,4 @@ class ContainerSearch {
   bool toolkit_known_ = false;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

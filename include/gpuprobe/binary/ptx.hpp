@@ -4,13 +4,13 @@
 #include <optional>
 #include <string_view>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 struct PtxHeader {
-  Version isa;
-  Arch target;
+  cuda::Version isa;
+  cuda::Arch target;
 };
 
 /// Nothing unless the text opens, after comments, with `.version` and `.target`.
@@ -31,4 +31,4 @@ class PtxBraces {
   std::int64_t depth_ = 0;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

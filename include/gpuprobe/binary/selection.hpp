@@ -6,12 +6,12 @@
 #include "gpuprobe/binary/device_code.hpp"
 
 // The driver's rules for choosing an image.
-namespace gpuprobe {
+namespace gpuprobe::binary {
 
 struct LoadConditions {
-  Arch gpu;
+  cuda::Arch gpu;
   /// The newest CUDA release that the driver supports; without it, any driver will do.
-  std::optional<Version> driver;
+  std::optional<cuda::Version> driver;
   bool force_jit = false;
   bool disable_jit = false;
 };
@@ -24,7 +24,7 @@ struct Choice {
   const Image* image = nullptr;
 };
 
-bool runs_on(const Image& image, Arch gpu);
+bool runs_on(const Image& image, cuda::Arch gpu);
 Choice choose_image(const Module& module, const LoadConditions& conditions);
 
 struct ChosenModule {
@@ -48,4 +48,4 @@ bool has_device_code(const DeviceCode& code);
 /// The result points into `code`.
 Selection select_images(const DeviceCode& code, const LoadConditions& conditions);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::binary

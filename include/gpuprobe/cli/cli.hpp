@@ -1,8 +1,8 @@
 #pragma once
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 
 /// The whole program. Returns its exit status.
 int run_cli(int count, char** arguments);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

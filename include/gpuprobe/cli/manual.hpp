@@ -3,7 +3,7 @@
 #include "gpuprobe/cli/command.hpp"
 
 // Manuals and completions, made from the real commands and options.
-namespace gpuprobe {
+namespace gpuprobe::cli {
 
 struct OptionDescription {
   /// "--json", or "FILE" for a positional argument.
@@ -35,4 +35,4 @@ std::string bash_completion(const Manual& manual);
 std::string zsh_completion(const Manual& manual);
 std::string fish_completion(const Manual& manual);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -5,7 +5,7 @@
 #include "gpuprobe/scan/targets.hpp"
 
 // Options that several commands have, so that they read and behave alike.
-namespace gpuprobe {
+namespace gpuprobe::cli {
 
 /// An option that takes one value each time it is given.
 CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type,
@@ -20,7 +20,7 @@ class GpuOptions {
  public:
   explicit GpuOptions(CLI::App& app);
   /// Throws Error.
-  [[nodiscard]] ProbeOptions parsed() const;
+  [[nodiscard]] probe::ProbeOptions parsed() const;
 
  private:
   Strings selectors_;
@@ -31,14 +31,14 @@ class GpuOptions {
 class FileOptions {
  public:
   explicit FileOptions(CLI::App& app);
-  [[nodiscard]] SearchOptions parsed() const;
+  [[nodiscard]] scan::SearchOptions parsed() const;
   /// The device code in files that workers can open, with the libraries of executables among them. What
   /// cannot be read inside a directory goes into the report; for a path that was named, it throws Error.
-  std::vector<FoundFile> find_local(const Strings& paths, Report& report) const;
+  std::vector<scan::FoundFile> find_local(const Strings& paths, report::Report& report) const;
 
  private:
   bool dependencies_ = false;
   Strings excludes_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -1,8 +1,12 @@
 #pragma once
 
 #include "gpuprobe/cli/outputs.hpp"
+#include "gpuprobe/report/redact.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
+
+/// The names of this user and this machine.
+report::Identity current_identity();
 
 /// What every command that makes a report shares: the gate, labels, redaction and outputs.
 class Reporting {
@@ -10,15 +14,16 @@ class Reporting {
   explicit Reporting(CLI::App& app);
 
   /// Checks these options and starts the report's clock. Throws Error.
-  Report begin(const Strings& command_line, const Strings& inputs = {});
+  report::Report begin(const Strings& command_line, const Strings& inputs = {});
   /// Redacts, diagnoses and writes the report, and returns the exit status.
-  int finish(Report& report, const Report* baseline = nullptr, int text_fd = STDOUT_FILENO) const;
+  int finish(report::Report& report, const report::Report* baseline = nullptr,
+             int text_fd = STDOUT_FILENO) const;
 
   /// Treats a report that was read in as this one will be treated, so that the two can be compared or quoted.
-  void redact_input(Report& input) const;
+  void redact_input(report::Report& input) const;
 
  private:
-  std::string command_;
+  report::Command command_;
   Outputs outputs_;
   std::string fail_on_ = "error";
   Strings ignored_;
@@ -28,4 +33,4 @@ class Reporting {
   Stopwatch stopwatch_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

@@ -1,9 +1,9 @@
 #pragma once
 
-namespace gpuprobe {
+namespace gpuprobe::cli {
 
 // The build generates the file that defines these.
 extern const char* const tool_version;
 extern const char* const tool_commit;
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::cli

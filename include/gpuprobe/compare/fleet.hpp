@@ -5,7 +5,9 @@
 
 #include "gpuprobe/report/timings.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::compare {
+
+using namespace report;
 
 /// Keeps the little of each report that is needed to compare many.
 class FleetCensus {
@@ -30,7 +32,7 @@ class FleetCensus {
     std::set<std::uint32_t> nodes;
     std::uint64_t gpus = 0;
     /// In the order in which reports have them.
-    std::vector<std::pair<std::string, std::vector<Reading>>> phases;
+    std::vector<std::pair<PhaseName, std::vector<Reading>>> phases;
   };
 
  private:
@@ -39,8 +41,8 @@ class FleetCensus {
   std::vector<Node> nodes_;
   std::set<Facts> setups_;
   /// By model, then command.
-  std::map<std::pair<std::string, std::string>, Group> groups_;
+  std::map<std::pair<std::string, CommandName>, Group> groups_;
   std::map<std::string, FindingCount> findings_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::compare

@@ -5,7 +5,9 @@
 
 #include "gpuprobe/report/finding.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
+
+using namespace report;
 
 /// What `gpuprobe explain` and docs/findings.md say about one code.
 struct FindingInfo {
@@ -24,4 +26,4 @@ const FindingInfo& finding_info(std::string_view code);
 /// A finding with the catalogue's severity and remedy.
 Finding make_finding(std::string_view code, std::string subject, std::string summary, Strings evidence = {});
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -2,7 +2,9 @@
 
 #include "gpuprobe/report/report.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
+
+using namespace report;
 
 namespace exit_status {
 inline constexpr int fine = 0;
@@ -15,4 +17,4 @@ inline constexpr int not_measured = 3;
 /// Findings that `baseline` has too, and no milder, are waived.
 void diagnose(Report& report, const Report* baseline = nullptr);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -1,53 +1,52 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include "gpuprobe/diagnose/catalogue.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-// The parts of `diagnose`. Each reads the report and returns findings or a sentence.
-namespace gpuprobe {
+namespace gpuprobe::diagnose {
 
+// A rule is a function from a report to findings. diagnose.cpp lists the rules of each command.
 using Findings = std::vector<Finding>;
 
+// Rules that several commands share.
 Findings failure_findings(const Report& report);
+Findings unreadable_findings(const Report& report);
 Findings machine_findings(const Report& report);
 Findings variable_findings(const Report& report);
-Findings cache_findings(const Report& report);
-Findings file_findings(const Report& report);
-Findings run_findings(const Report& report);
-Findings warm_findings(const Report& report);
-Findings copy_findings(const Report& report);
-Findings diff_findings(const Report& report);
-Findings fleet_findings(const Report& report);
 Findings budget_findings(const Report& report);
-
 /// The finding that explains one failure.
 Finding explain_failure(const Report& report, const Failure& failure);
-/// The finding for a file whose verdict is jit.
-Finding jit_finding(const Report& report, const File& file, const Target& target);
-/// What the first start compiled: PTX in the driver, then the rest.
-Findings compilation_findings(const Report& report, const Run& run);
-/// The finding for compilers other than the driver's.
-std::optional<Finding> compile_finding(const Start& start);
-/// Failed calls, and the command's own failure.
-void add_ending_findings(const Report& report, const Start& start, Findings& findings);
 
-/// Crossovers, advice, paybacks and placement.
-void analyse_transfers(Transfers& transfers, const Copy& machine);
+// The JIT cache, as it matters to each command.
+Findings init_cache_findings(const Report& report);
+Findings run_cache_findings(const Report& report);
+Findings warm_cache_findings(const Report& report);
+Findings image_cache_findings(const Report& report);
+Findings image_variable_findings(const Report& report);
 
-std::string gpu_summary(const Report& report, const Gpu& gpu);
+// init
+void summarise_cold_starts(Report& report);
 std::string init_summary(const Report& report);
-std::string scan_summary(const Report& report);
-std::string run_summary(const Run& run);
-std::string warm_summary(const Report& report, const Warm& warm);
-std::string copy_summary(const Transfers& transfers);
-std::string diff_summary(const Diff& diff);
-std::string fleet_summary(const Report& report, const Fleet& fleet);
+
+// warm
+Findings warm_findings(const Report& report);
+std::string warm_summary(const Report& report);
+
+// copy
+/// Adds each GPU's crossovers, advice, paybacks, placement and summary.
+void analyse_copies(Report& report);
+void analyse_transfers(Transfers& transfers, const Copy& machine);
+Findings copy_findings(const Report& report);
+std::string copy_summary(const Report& report);
+
+// fleet
+Findings fleet_findings(const Report& report);
+Findings broken_report_findings(const Report& report);
+std::string fleet_summary(const Report& report);
 
 /// Marks what the gate leaves out.
 void waive_findings(Report& report, const Report* baseline);
 int gate_status(const Report& report);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::diagnose

@@ -1,16 +1,31 @@
+// What this machine is, who is using it, and how much of it they may use.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <string>
 
-#include "gpuprobe/report/machine.hpp"
-#include "gpuprobe/report/redact.hpp"
+#include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 
-Host describe_host();
-Identity current_identity();
+struct System {
+  std::string name;
+  std::string os;
+  std::string kernel;
+  std::string cpu;
+  bool wsl = false;
+};
+
+System describe_system();
+
+/// What this user is called here, and where they live. The current user and home come first.
+struct Account {
+  Strings users;
+  Strings homes;
+};
+
+Account current_account();
+
 std::optional<std::string> container_runtime();
 
 /// Processors that the affinity mask and the cgroup's CPU quota allow.
@@ -20,4 +35,4 @@ int usable_cores();
 /// Memory that can be taken without swapping or passing the cgroup's limit.
 std::optional<std::uint64_t> available_memory();
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

@@ -4,14 +4,13 @@
 #include <map>
 #include <string>
 
-#include "gpuprobe/report/machine.hpp"
 #include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 
-/// The cache that a process with this environment, run by this user, would get. Changes nothing.
-JitCache describe_cache(const Environment& environment);
+/// What stops this user from writing the driver's cache, if anything does. Changes nothing.
+std::optional<std::string> cache_write_obstacle(const fs::path& cache);
 
 /// Sizes by path within the cache. The path is a hash of what was compiled, so it is the same in every cache.
 using CacheEntries = std::map<std::string, std::uint64_t>;
@@ -23,4 +22,4 @@ std::optional<std::uint64_t> cache_size(const fs::path& directory);
 bool cache_offers(const fs::path& directory, const std::string& entry);
 std::uint64_t total_size(const CacheEntries& entries);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

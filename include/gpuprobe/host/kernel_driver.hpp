@@ -1,14 +1,37 @@
 #pragma once
 
-#include "gpuprobe/report/machine.hpp"
+#include <optional>
 
-namespace gpuprobe {
+#include "gpuprobe/util/text.hpp"
+
+namespace gpuprobe::host {
+
+struct MpsPipe {
+  std::string directory;
+  /// It belongs to neither this user nor root.
+  bool other_user = false;
+};
+
+struct KernelDriver {
+  std::optional<std::string> version;
+  std::optional<MpsPipe> mps;
+  Strings device_nodes;
+  Strings inaccessible_nodes;
+  /// PCI addresses.
+  Strings suspended_gpus;
+  std::optional<bool> uvm_hmm;
+};
 
 /// What /proc, /sys and /dev say about the driver. Nothing here wakes a GPU, so call it before any
 /// measurement.
-Driver describe_kernel_driver();
+KernelDriver describe_kernel_driver();
+
+struct DriverFile {
+  std::string path;
+  std::optional<std::string> version;
+};
 
 /// What the name of a libcuda file says, once links are resolved.
-DriverLibrary describe_driver_library(const std::string& path);
+DriverFile describe_driver_file(const std::string& path);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::host {
 
 /// Makes a cache's directory and any missing parents: private, or such that others can pass through. Throws
 /// Error.
@@ -16,4 +16,4 @@ void make_cache_directory(const fs::path& directory, bool shared);
 /// relocatable code quickly. Returns what still keeps them out, if anything does.
 std::optional<std::string> share_cache(const fs::path& directory, bool listable);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::host

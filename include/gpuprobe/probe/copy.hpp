@@ -2,9 +2,9 @@
 
 #include "gpuprobe/probe/bench.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 
 /// Times transfers of the given sizes, in rising order, on each GPU.
 void measure_copies(Bench& bench, const std::vector<std::uint64_t>& sizes);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -4,17 +4,17 @@
 #include "gpuprobe/scan/found.hpp"
 #include "gpuprobe/worker/protocol.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 
 /// One module for a worker to load, and what came of that.
 struct ModuleJob {
-  ModuleSource source;
+  worker::ModuleSource source;
   /// The files that hold it, as positions in the list that was planned.
   std::vector<std::size_t> files;
   std::uint64_t ptx_bytes = 0;
 
   std::optional<Millis> time;
-  std::optional<Failure> failure;
+  std::optional<report::Failure> failure;
   /// How long it had run when the budget ended.
   Millis cut_after{};
 };
@@ -26,6 +26,7 @@ struct ModulePlan {
 };
 
 /// The modules of local files that have this `fit`, which is `jit` or `native`.
-ModulePlan plan_modules(const std::vector<FoundFile>& files, const LoadConditions& conditions, Fit fit);
+ModulePlan plan_modules(const std::vector<scan::FoundFile>& files, const binary::LoadConditions& conditions,
+                        binary::Fit fit);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -5,7 +5,7 @@
 #include "gpuprobe/probe/bench.hpp"
 #include "gpuprobe/probe/module_plan.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 
 /// After a slow miss, which was compiled, the remaining modules are not tried.
 enum class LookUp { done, miss, slow_miss };
@@ -18,7 +18,7 @@ struct PoolOptions {
   /// When it is spent, the modules that have not finished are left without a time.
   std::optional<Millis> budget;
   /// Makes this a look-up, and judges each load. A miss gets neither a time nor a failure.
-  std::function<LookUp(const Event&)> look_up;
+  std::function<LookUp(const worker::Event&)> look_up;
 };
 
 /// How many workers these jobs can get: as chosen, or else what is of use and this machine's cores and memory
@@ -32,4 +32,4 @@ int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& 
 
 std::vector<ModuleJob*> all_jobs(ModulePlan& plan);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

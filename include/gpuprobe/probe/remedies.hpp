@@ -2,7 +2,7 @@
 
 #include "gpuprobe/report/report.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 
 /// A change that needs no root, as a trial applies it and as a user does.
 struct Remedy {
@@ -17,6 +17,6 @@ struct Remedy {
 };
 
 /// All that --what-if knows, and a control that changes nothing.
-std::vector<Remedy> remedies_for(const Report& report, const Gpu& gpu);
+std::vector<Remedy> remedies_for(const report::Report& report, const report::Gpu& gpu);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

@@ -5,17 +5,17 @@
 #include "gpuprobe/util/process.hpp"
 #include "gpuprobe/worker/protocol.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::probe {
 
 /// A freshly executed worker. A crash or a phase that outlasts its deadline arrives as a failure event.
 class WorkerProcess {
  public:
-  WorkerProcess(const Request& request, const EnvironmentChanges& environment, Millis timeout);
+  WorkerProcess(const worker::Request& request, const EnvironmentChanges& environment, Millis timeout);
 
   /// Sends a further request, with a new limit for each phase.
-  void send(const Request& request, Millis timeout);
+  void send(const worker::Request& request, Millis timeout);
   /// What has arrived; does not wait.
-  std::vector<Event> take_events();
+  std::vector<worker::Event> take_events();
   /// It has finished or failed, and its process has gone.
   [[nodiscard]] bool ended() const { return ended_; }
   /// Signals it to end without waiting, so that several can do so at once.
@@ -28,18 +28,18 @@ class WorkerProcess {
   struct Ends;
   WorkerProcess(Ends ends, const EnvironmentChanges& environment);
   bool receive();
-  Event end_with(Failure failure);
+  worker::Event end_with(report::Failure failure);
 
   Fd socket_;
   Fd output_;
   Process process_;
   std::string received_;
   std::string last_output_;
-  std::string phase_;
+  report::PhaseName phase_;
   Stopwatch in_phase_;
   Millis timeout_{};
   bool idle_ = false;
   bool ended_ = false;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::probe

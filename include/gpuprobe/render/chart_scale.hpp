@@ -5,7 +5,7 @@
 
 #include "gpuprobe/render/document.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
 
 /// Places a chart's points between 0 and 1. The time axis spans whole powers of ten.
 class ChartScale {
@@ -55,4 +55,4 @@ class ChartScale {
   int high_ = -6;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

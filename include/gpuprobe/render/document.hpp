@@ -5,7 +5,9 @@
 #include "gpuprobe/report/report.hpp"
 
 // A report laid out once, for text, Markdown and HTML alike. Its strings are raw; each format escapes them.
-namespace gpuprobe {
+namespace gpuprobe::render {
+
+using namespace report;
 
 struct Paragraph {
   std::string text;
@@ -16,6 +18,35 @@ struct Commands {
   Strings lines;
 };
 
+struct Column {
+  enum class Kind {
+    text,
+    /// Set flush right.
+    number,
+    /// May lose its front where room is short.
+    path,
+    verdict,
+  };
+
+  std::string title;
+  Kind kind = Kind::text;
+};
+
+inline Column text_column(std::string title) { return {std::move(title), Column::Kind::text}; }
+inline Column number_column(std::string title) { return {std::move(title), Column::Kind::number}; }
+inline Column path_column(std::string title) { return {std::move(title), Column::Kind::path}; }
+
+struct Cell {
+  // NOLINTBEGIN(google-explicit-constructor): most cells are only text
+  Cell(std::string words) : text(std::move(words)) {}
+  Cell(const char* words) : text(words) {}
+  // NOLINTEND(google-explicit-constructor)
+  Cell(std::string words, Verdict shown) : text(std::move(words)), verdict(shown) {}
+
+  std::string text;
+  std::optional<Verdict> verdict;
+};
+
 struct Table {
   /// A part of the table's whole, from 0 to 1.
   struct Bar {
@@ -23,16 +54,17 @@ struct Table {
     double length = 0;
   };
   struct Row {
-    Strings cells;
+    std::vector<Cell> cells;
     std::optional<Bar> bar;
     /// Runs on after the cells, over the columns that they leave empty.
     std::string note;
   };
 
-  /// One letter for each column: left, right, a path that may lose its front, or a verdict.
-  std::string columns;
-  Strings header;
+  std::vector<Column> columns;
   std::vector<Row> rows;
+
+  [[nodiscard]] std::vector<Cell> header() const;
+  [[nodiscard]] bool has_bars() const;
 };
 
 struct FindingList {
@@ -81,4 +113,4 @@ std::string to_text(const Document& document, bool colour);
 std::string to_markdown(const Document& document);
 std::string to_html(const Document& document);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

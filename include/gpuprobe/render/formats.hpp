@@ -4,7 +4,9 @@
 
 #include "gpuprobe/report/report.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::render {
+
+using namespace report;
 
 /// Each becomes an option, --NAME FILE, of every command that makes or shows a report.
 struct OutputFormat {
@@ -21,4 +23,4 @@ std::string to_trace(const Report& report);
 std::string to_csv(const Report& report);
 std::string to_prometheus(const Report& report);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -6,12 +6,15 @@
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 
-// Each of these adds the sections for one part of a report, if the report has that part.
-namespace gpuprobe {
+// Each of these adds the sections of a command. An edited report may lack their facts, and then they add
+// nothing.
+namespace gpuprobe::render {
 
 void add_init_sections(const Report& report, Document& document);
 void add_what_if_sections(const Report& report, Document& document);
 void add_file_sections(const Report& report, Document& document);
+/// Without the verdicts, for commands that have their own account of the files.
+void add_file_contents(const Report& report, Document& document);
 void add_run_sections(const Report& report, Document& document);
 void add_warm_sections(const Report& report, Document& document);
 void add_copy_sections(const Report& report, Document& document);
@@ -24,4 +27,4 @@ std::string duration_or_blank(std::optional<Millis> duration);
 /// Adds the table with at most `most` rows, and says how many more there are. An empty one is left out.
 void add_table(Section& section, Table table, std::size_t most = SIZE_MAX);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -3,7 +3,7 @@
 #include "gpuprobe/render/document.hpp"
 
 // Fixed-width layout. The results are printable, and each line ends with a newline.
-namespace gpuprobe {
+namespace gpuprobe::render {
 
 inline constexpr std::size_t text_width = 80;
 
@@ -16,4 +16,4 @@ std::string chart_text(const Chart& chart);
 /// A bar of `width` columns at full length.
 std::string bar_text(double length, std::size_t width);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::render

@@ -15,7 +15,7 @@
 #include "gpuprobe/util/units.hpp"
 
 // Records to and from JSON. Only the few files that touch JSON include this.
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 using Json = nlohmann::json;
 using OrderedJson = nlohmann::ordered_json;
@@ -54,8 +54,10 @@ OrderedJson encode(const T& value) {
     return object;
   } else if constexpr (Named<T>) {
     return name_of(value);
-  } else if constexpr (Spelled<T>) {
+  } else if constexpr (StoredAsText<T>) {
     return value.str();
+  } else if constexpr (std::is_enum_v<T>) {
+    return static_cast<int>(value);
   } else if constexpr (std::same_as<T, Millis>) {
     return value.count();
   } else if constexpr (std::same_as<T, std::string>) {
@@ -95,12 +97,16 @@ void decode_scalar(const Json& json, T& value) {
       throw FieldError(fmt::format("one of {}", fmt::join(names, ", ")));
     }
     value = static_cast<T>(found - names.begin());
-  } else if constexpr (Spelled<T>) {
+  } else if constexpr (StoredAsText<T>) {
     const auto parsed = json.is_string() ? T::parse(json.get_ref<const std::string&>()) : std::nullopt;
     if (!parsed) {
       throw FieldError(fmt::format("text that matches {}", T::pattern));
     }
     value = *parsed;
+  } else if constexpr (std::is_enum_v<T>) {
+    int number = 0;
+    decode_scalar(json, number);
+    value = static_cast<T>(number);
   } else if constexpr (std::same_as<T, std::string>) {
     expect_type(json.is_string(), "text");
     value = json.get<std::string>();
@@ -159,4 +165,4 @@ inline constexpr int deepest_json = 64;
 /// Throws Error for text that is not JSON or nests too deep.
 Json parse_json(std::string_view text);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

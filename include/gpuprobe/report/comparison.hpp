@@ -2,7 +2,7 @@
 
 #include "gpuprobe/report/gpu.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 enum class Change { inconclusive, faster, slower };
 constexpr auto names_of(Change /*tag*/) { return std::array{"inconclusive", "faster", "slower"}; }
@@ -25,4 +25,4 @@ struct Comparison {
 /// spread shows, such as the machine's state at the time. Each set needs at least one sample.
 Comparison compare_samples(const Samples& before, const Samples& after, double drift);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -3,7 +3,7 @@
 #include "gpuprobe/report/gpu.hpp"
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 enum class Method { pageable, pinned, registered, mapped, gdrcopy, peer };
 constexpr auto names_of(Method /*tag*/) {
@@ -163,4 +163,4 @@ struct Copy {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -1,17 +1,18 @@
 #pragma once
 
 #include "gpuprobe/report/comparison.hpp"
+#include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct TimeChange {
   std::string subject;
-  std::string phase;
+  PhaseName phase;
   Comparison time;
 
   static void fields(auto& self, auto&& visit) {
     visit("subject", self.subject, "The GPU, or the command.");
-    visit("phase", self.phase, "What was timed.", vocabulary);
+    visit("phase", self.phase, "What was timed.");
     visit("time", self.time, "Before and after.");
   }
 };
@@ -31,7 +32,7 @@ struct FactChange {
 };
 
 struct Diff {
-  std::string command;
+  CommandName command;
   std::string before;
   std::string after;
   std::optional<double> threshold_percent;
@@ -41,7 +42,7 @@ struct Diff {
   std::vector<FactChange> findings;
 
   static void fields(auto& self, auto&& visit) {
-    visit("command", self.command, "The command that made both reports.", vocabulary);
+    visit("command", self.command, "The command that made both reports.");
     visit("before", self.before, "The earlier report's file.");
     visit("after", self.after, "The later one's.");
     visit("threshold_percent", self.threshold_percent, "The value of --fail-on-regression.");
@@ -52,4 +53,4 @@ struct Diff {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

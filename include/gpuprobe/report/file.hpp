@@ -5,12 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
+#include "gpuprobe/cuda/file_format.hpp"
 #include "gpuprobe/report/fields.hpp"
 #include "gpuprobe/util/text.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// What one process waits while the driver compiles a file's PTX on an empty cache.
 struct JitCost {
@@ -47,15 +48,15 @@ constexpr auto names_of(Obstacle /*tag*/) {
 
 /// One file on one architecture.
 struct Target {
-  Arch arch;
+  cuda::Arch arch;
   Verdict verdict = Verdict::native;
   std::uint64_t jit_ptx_bytes = 0;
   std::uint64_t native_modules = 0;
   std::uint64_t jit_modules = 0;
   std::uint64_t unloadable_modules = 0;
   std::optional<Obstacle> obstacle;
-  std::optional<Version> ptx_isa;
-  std::optional<Version> toolkit;
+  std::optional<cuda::Version> ptx_isa;
+  std::optional<cuda::Version> toolkit;
   bool forced = false;
   bool on_demand = false;
   std::uint64_t on_demand_ptx_bytes = 0;
@@ -93,15 +94,16 @@ struct Layer {
 
 struct File {
   std::string path;
+  std::optional<std::string> id;
   Strings other_paths;
   bool named = false;
-  std::string format;
+  Extensible<cuda::FileFormat> format;
   std::optional<std::string> machine;
   std::optional<Layer> layer;
-  std::vector<Version> toolkits;
-  std::vector<Arch> cubin_archs;
-  std::vector<Arch> ptx_archs;
-  std::vector<Arch> lto_archs;
+  std::vector<cuda::Version> toolkits;
+  std::vector<cuda::Arch> cubin_archs;
+  std::vector<cuda::Arch> ptx_archs;
+  std::vector<cuda::Arch> lto_archs;
   std::uint64_t modules = 0;
   std::uint64_t on_demand_modules = 0;
   std::uint64_t unknown_images = 0;
@@ -110,10 +112,12 @@ struct File {
 
   static void fields(auto& self, auto&& visit) {
     visit("path", self.path, "Its path; outer!inner/path inside a package or image.");
+    visit("id", self.id,
+          "Tells it from the other files, and finds it again in another report, despite redaction.",
+          vocabulary);
     visit("other_paths", self.other_paths, "Links to the same file.");
     visit("named", self.named, "Whether it was named on the command line.");
-    visit("format", self.format, "executable, shared_library, object, static_archive, fatbin, cubin or ptx.",
-          vocabulary);
+    visit("format", self.format, "executable, shared_library, object, static_archive, fatbin, cubin or ptx.");
     visit("machine", self.machine, "Host processor.", vocabulary);
     visit("layer", self.layer, "The image layer that brought it in.");
     visit("toolkits", self.toolkits, "CUDA releases that built it.");
@@ -138,4 +142,4 @@ struct Unreadable {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -4,15 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
 #include "gpuprobe/report/fields.hpp"
+#include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/text.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 enum class Severity { info, warning, error };
 constexpr auto names_of(Severity /*tag*/) { return std::array{"info", "warning", "error"}; }
+
+enum class Waiver { ignore, baseline };
+
+constexpr auto names_of(Waiver /*tag*/) { return std::array{"ignore", "baseline"}; }
 
 struct Finding {
   std::string code;
@@ -22,8 +27,9 @@ struct Finding {
   Strings evidence;
   std::string remedy;
   Strings commands;
-  std::optional<Arch> arch;
-  std::optional<std::string> waived;
+  std::optional<cuda::Arch> arch;
+  std::optional<Waiver> waived;
+  std::optional<Millis> time;
 
   static void fields(auto& self, auto&& visit) {
     visit("code", self.code, "Stable code; see `gpuprobe explain`.", vocabulary);
@@ -34,7 +40,8 @@ struct Finding {
     visit("remedy", self.remedy, "What to do.");
     visit("commands", self.commands, "Shell lines that go with the remedy.");
     visit("arch", self.arch, "The architecture, for a finding about a file.");
-    visit("waived", self.waived, "ignore or baseline, if the gate leaves it out.", vocabulary);
+    visit("waived", self.waived, "Why the gate leaves it out, if it does.");
+    visit("time_ms", self.time, "What it costs the start, where that is known.");
   }
 };
 
@@ -42,11 +49,11 @@ enum class FailOn { error, warning, never };
 constexpr auto names_of(FailOn /*tag*/) { return std::array{"error", "warning", "never"}; }
 
 struct Budget {
-  std::string phase;
+  PhaseName phase;
   Millis limit{};
 
   static void fields(auto& self, auto&& visit) {
-    visit("phase", self.phase, "The phase.", vocabulary);
+    visit("phase", self.phase, "The phase.");
     visit("limit_ms", self.limit, "The most that it may take.");
   }
 };
@@ -65,4 +72,4 @@ struct Gate {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -3,11 +3,12 @@
 #include <map>
 
 #include "gpuprobe/report/finding.hpp"
+#include "gpuprobe/report/phases.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct PhaseSpread {
-  std::string phase;
+  PhaseName phase;
   std::uint64_t count = 0;
   Millis min{};
   Millis median{};
@@ -16,7 +17,7 @@ struct PhaseSpread {
   Millis max{};
 
   static void fields(auto& self, auto&& visit) {
-    visit("phase", self.phase, "What was timed.", vocabulary);
+    visit("phase", self.phase, "What was timed.");
     visit("count", self.count, "GPUs that have a figure.");
     visit("min_ms", self.min, "The fastest GPU's median.");
     visit("median_ms", self.median, "The median over GPUs.");
@@ -29,7 +30,7 @@ struct PhaseSpread {
 struct Outlier {
   std::string node;
   int gpu = 0;
-  std::string phase;
+  PhaseName phase;
   Millis time{};
   Millis typical{};
   Strings differences;
@@ -38,7 +39,7 @@ struct Outlier {
   static void fields(auto& self, auto&& visit) {
     visit("node", self.node, "The node's label, or else its host name.", vocabulary);
     visit("gpu", self.gpu, "Its slowest GPU.");
-    visit("phase", self.phase, "The phase that loses most time.", vocabulary);
+    visit("phase", self.phase, "The phase that loses most time.");
     visit("time_ms", self.time, "Its figure.");
     visit("typical_ms", self.typical, "The group's median.");
     visit("differences", self.differences, "Where its setup differs from that of most of the group.");
@@ -48,7 +49,7 @@ struct Outlier {
 
 struct FleetGroup {
   std::string model;
-  std::string command;
+  CommandName command;
   std::uint64_t nodes = 0;
   std::uint64_t gpus = 0;
   std::vector<PhaseSpread> phases;
@@ -56,7 +57,7 @@ struct FleetGroup {
 
   static void fields(auto& self, auto&& visit) {
     visit("model", self.model, "The GPU model.", vocabulary);
-    visit("command", self.command, "The command that made these reports.", vocabulary);
+    visit("command", self.command, "The command that made these reports.");
     visit("nodes", self.nodes, "Reports in the group.");
     visit("gpus", self.gpus, "GPUs in them.");
     visit("phases", self.phases, "Each phase's distribution.");
@@ -90,4 +91,4 @@ struct Fleet {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -5,23 +5,25 @@
 #include <string>
 #include <vector>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
+#include "gpuprobe/cuda/errors.hpp"
 #include "gpuprobe/report/fields.hpp"
+#include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 using Samples = std::vector<Millis>;
 
-struct Phase {
-  std::string name;
+struct PhaseTimes {
+  PhaseName name;
   std::optional<Millis> first;
   Samples later;
   std::optional<Millis> median;
   std::optional<std::string> skipped;
 
   static void fields(auto& self, auto&& visit) {
-    visit("name", self.name, "Stable name; `gpuprobe explain phases` lists them.", vocabulary);
+    visit("name", self.name, "Stable name; `gpuprobe explain phases` lists them.");
     visit("first_ms", self.first, "The very first run.");
     visit("samples_ms", self.later, "Each later run.");
     visit("median_ms", self.median, "Median of the later runs; the first run if there are none.");
@@ -62,13 +64,13 @@ struct Gpu {
   std::string name;
   std::string uuid;
   std::string pci_bus_id;
-  std::optional<Arch> arch;
+  std::optional<cuda::Arch> arch;
   std::optional<std::uint64_t> memory_bytes;
   bool mig = false;
   std::string summary;
   std::optional<std::uint64_t> context_memory_bytes;
   std::optional<Basis> context_memory_basis;
-  std::vector<Phase> phases;
+  std::vector<PhaseTimes> phases;
   std::vector<Allocation> allocations;
 
   static void fields(auto& self, auto&& visit) {
@@ -91,7 +93,7 @@ struct Gpu {
 
 struct Runtime {
   std::optional<std::string> path;
-  std::optional<Version> version;
+  std::optional<cuda::Version> version;
 
   static void fields(auto& self, auto&& visit) {
     visit("path", self.path, "The libcudart that was timed; null for the one built into gpuprobe.");
@@ -108,16 +110,16 @@ struct Failure {
 
   Kind kind = Kind::cuda_error;
   std::optional<int> gpu;
-  std::string phase;
-  std::optional<int> code;
+  PhaseName phase;
+  std::optional<cuda::ErrorCode> code;
   std::string detail;
   std::optional<std::string> file;
-  std::vector<Phase> earlier_phases;
+  std::vector<PhaseTimes> earlier_phases;
 
   static void fields(auto& self, auto&& visit) {
     visit("kind", self.kind, "What went wrong.");
     visit("gpu", self.gpu, "Index of the GPU; null before one was chosen.");
-    visit("phase", self.phase, "The phase that was running.", vocabulary);
+    visit("phase", self.phase, "The phase that was running.");
     visit("code", self.code, "CUDA's error number.");
     visit("detail", self.detail, "The call and its error, the signal, or the time waited.");
     visit("file", self.file, "The file whose device code was being loaded.");
@@ -125,4 +127,4 @@ struct Failure {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/report/report.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 std::string report_to_json(const Report& report);
 
@@ -18,4 +18,4 @@ std::string reformat_json(std::string_view text);
 /// The JSON Schema of what `report_to_json` writes.
 std::string report_schema();
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

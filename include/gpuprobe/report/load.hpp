@@ -3,7 +3,7 @@
 #include "gpuprobe/report/report.hpp"
 #include "gpuprobe/report/text_source.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// The most that one report may take, and the most other text that may come before one.
 inline constexpr std::size_t largest_report = 128 * MiB;
@@ -37,4 +37,4 @@ Report parse_report(const std::string& text);
 /// The one report in a file, or in standard input for "-". Throws Error that names the file and the cause.
 Report load_report(const std::string& path, std::string* json = nullptr);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -6,16 +6,10 @@
 #include <string_view>
 
 #include "gpuprobe/report/report.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 // Questions that several parts ask of a report.
-namespace gpuprobe {
-
-/// The first item that passes `test`, or null.
-template <class Items, class Test>
-auto* first_where(Items& items, Test test) {
-  const auto found = std::find_if(items.begin(), items.end(), test);
-  return found == items.end() ? nullptr : &*found;
-}
+namespace gpuprobe::report {
 
 const Gpu* find_gpu(const Report& report, int index);
 /// The first failure on that GPU, or null.
@@ -23,16 +17,16 @@ const Failure* failure_of(const Report& report, int gpu);
 /// Whether `selector` is the GPU's index, or the start of its UUID.
 bool is_selected_by(const Gpu& gpu, std::string_view selector);
 
-const Phase* find_phase(const Gpu& gpu, std::string_view name);
-std::optional<Millis> first_run(const Gpu& gpu, std::string_view phase);
-std::optional<Millis> typical_run(const Gpu& gpu, std::string_view phase);
+const PhaseTimes* find_phase(const Gpu& gpu, const PhaseName& name);
+std::optional<Millis> first_run(const Gpu& gpu, Phase phase);
+std::optional<Millis> typical_run(const Gpu& gpu, Phase phase);
 /// Adds one run's sample, to a new phase if need be.
-void add_sample(Gpu& gpu, std::string_view phase, Millis sample);
+void add_sample(Gpu& gpu, const PhaseName& phase, Millis sample);
 /// Notes why a phase has no samples, unless it has some.
-void mark_skipped(Gpu& gpu, std::string_view phase, const std::string& reason);
+void mark_skipped(Gpu& gpu, const PhaseName& phase, const std::string& reason);
 
 const Board* find_board(const Report& report, const Gpu& gpu);
-const Target* find_target(const File& file, std::optional<Arch> arch);
+const Target* find_target(const File& file, std::optional<cuda::Arch> arch);
 /// False for link inputs and loose images that were only come across, which no program may ever load.
 bool is_loaded_as_it_is(const File& file);
 /// A path without the scan target that it lies in, whose name tends to change with every build.
@@ -43,23 +37,14 @@ bool fails_gate(const Finding& finding, const Gate& gate);
 /// A rebuild moves the size of a file's PTX a little without making anything worse.
 inline constexpr double tolerated_ptx_growth = 1.1;
 
-template <Spelled T>
-Strings spelled(const std::vector<T>& values) {
-  Strings texts;
-  for (const T& value : values) {
-    texts.push_back(value.str());
-  }
-  return texts;
-}
-
 /// The file's JIT cost on an architecture, if a program pays it at start-up.
-const JitCost* startup_jit(const File& file, std::optional<Arch> arch);
+const JitCost* startup_jit(const File& file, std::optional<cuda::Arch> arch);
 /// The sum of those costs.
-Millis total_jit(const Report& report, std::optional<Arch> arch);
+Millis total_jit(const Report& report, std::optional<cuda::Arch> arch);
 /// Measured only if all of that was.
-Basis jit_basis(const Report& report, std::optional<Arch> arch);
+Basis jit_basis(const Report& report, std::optional<cuda::Arch> arch);
 /// The newest CUDA release that the loaded or assumed driver supports.
-std::optional<Version> driver_release(const Report& report);
+std::optional<cuda::Version> driver_release(const Report& report);
 /// The version of the loaded libcuda, or else of the kernel module.
 std::optional<std::string> driver_version(const Report& report);
 std::string gpu_label(int index);
@@ -72,10 +57,10 @@ const Curve* find_curve(const std::vector<Curve>& curves, Method method, Directi
 /// The first start whose status is not 0, or null.
 const Start* failed_start(const Run& run);
 /// A phase's part of one start; zero if it has none.
-Share share_of(const Start& start, std::string_view phase);
+Share share_of(const Start& start, Phase phase);
 /// The summed compile and load times of the modules that have them.
 Millis compile_time(const Warm& warm);
 Millis load_time(const Warm& warm);
 std::size_t count_modules(const Warm& warm, WarmModule::State state);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

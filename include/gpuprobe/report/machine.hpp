@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "gpuprobe/binary/arch.hpp"
+#include "gpuprobe/cuda/arch.hpp"
 #include "gpuprobe/report/fields.hpp"
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct Host {
   std::string name;
@@ -34,7 +34,7 @@ struct Host {
 struct DriverLibrary {
   std::string path;
   std::optional<std::string> version;
-  std::optional<Version> cuda_version;
+  std::optional<cuda::Version> cuda_version;
   std::optional<bool> lazy_loading;
 
   static void fields(auto& self, auto&& visit) {
@@ -70,7 +70,7 @@ struct Board {
   std::string name;
   std::string uuid;
   std::string pci_bus_id;
-  std::optional<Arch> arch;
+  std::optional<cuda::Arch> arch;
   std::optional<bool> persistence;
   std::optional<bool> fabric_ready;
   std::optional<bool> exclusive;
@@ -144,4 +144,4 @@ struct JitCache {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/report/report.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// What must not appear in a public report.
 struct Identity {
@@ -24,4 +24,4 @@ std::string mask_text(std::string_view text, const Identity& identity);
 /// Undoes the masking of a path, for the same user on the same machine.
 std::string unmask_path(std::string_view path, const Identity& identity);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -18,14 +18,14 @@
 #include "gpuprobe/report/what_if.hpp"
 #include "gpuprobe/util/environment.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// The report format. A minor version only adds.
-inline constexpr Version report_format{1, 0};
+inline constexpr cuda::Version report_format{1, 1};
 
 struct Report {
-  Version schema_version = report_format;
-  std::string command;
+  cuda::Version schema_version = report_format;
+  CommandName command;
   std::string summary;
   std::vector<Finding> findings;
   Gate gate;
@@ -61,7 +61,7 @@ struct Report {
 
   static void fields(auto& self, auto&& visit) {
     visit("schema_version", self.schema_version, "Version of this format.");
-    visit("command", self.command, "The command that made the report.", vocabulary);
+    visit("command", self.command, "The command that made the report.");
     visit("summary", self.summary, "The verdict.");
     visit("findings", self.findings, "Most severe first.");
     visit("gate", self.gate, "The gate and its result.");
@@ -94,4 +94,4 @@ struct Report {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -4,22 +4,22 @@
 #include "gpuprobe/util/text.hpp"
 
 // What `gpuprobe run` saw. Points in time count from the moment that the command was started.
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct Share {
-  std::string phase;
+  PhaseName phase;
   Millis startup{};
   Millis total{};
 
   static void fields(auto& self, auto&& visit) {
-    visit("phase", self.phase, "The phase.", vocabulary);
+    visit("phase", self.phase, "The phase.");
     visit("startup_ms", self.startup, "Its part of the wall-clock time up to the first finished kernel.");
     visit("total_ms", self.total, "Its part of the whole run. Each moment belongs to one phase.");
   }
 };
 
 struct Span {
-  std::string phase;
+  PhaseName phase;
   std::string name;
   int pid = 0;
   int tid = 0;
@@ -27,7 +27,7 @@ struct Span {
   Millis duration{};
 
   static void fields(auto& self, auto&& visit) {
-    visit("phase", self.phase, "The phase.", vocabulary);
+    visit("phase", self.phase, "The phase.");
     visit("name", self.name, "The call, library or program.");
     visit("pid", self.pid, "Process; 0 for the command as a whole.");
     visit("tid", self.tid, "Thread.");
@@ -128,7 +128,7 @@ struct Launches {
 
 struct CallError {
   std::string call;
-  int code = 0;
+  cuda::ErrorCode code{};
   int pid = 0;
   std::uint64_t count = 0;
   bool after_fork = false;
@@ -210,4 +210,4 @@ struct Run {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -3,7 +3,7 @@
 #include "gpuprobe/report/file.hpp"
 #include "gpuprobe/util/environment.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct ContainerImage {
   std::string path;
@@ -32,9 +32,9 @@ struct ContainerImage {
 };
 
 struct Scan {
-  std::vector<Arch> archs;
+  std::vector<cuda::Arch> archs;
   bool local_gpus = false;
-  std::optional<Version> driver;
+  std::optional<cuda::Version> driver;
   std::optional<Millis> calibration;
   std::uint64_t files_seen = 0;
   std::uint64_t files_excluded = 0;
@@ -52,4 +52,4 @@ struct Scan {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -5,7 +5,7 @@
 
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// Masks what looks like a secret in free text: the value after a name such as "token", a password in a URL,
 /// and tokens with a well-known prefix.
@@ -14,4 +14,4 @@ std::string mask_secrets(std::string_view text);
 /// Masks the whole argument after an option such as "--password", and arguments that look like random keys.
 void mask_secret_arguments(Strings& arguments);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "gpuprobe/binary/gzip.hpp"
+#include "gpuprobe/util/gzip.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// UTF-8 from bytes that may be gzipped, and may be UTF-16 or UTF-32 of either order, with or without a mark.
 class TextSource {
@@ -23,4 +23,4 @@ class TextSource {
   char32_t high_surrogate_ = 0;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

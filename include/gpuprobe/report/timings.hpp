@@ -2,12 +2,12 @@
 
 #include "gpuprobe/report/report.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 /// One timed thing in any kind of report: what budgets limit, and what diff and fleet compare.
 struct Timing {
   std::optional<int> gpu;
-  std::string phase;
+  PhaseName phase;
   /// The very first run, where that is kept apart.
   std::optional<Millis> first;
   /// Never empty: the later runs, or else the first.
@@ -22,4 +22,4 @@ std::string subject_of(const Timing& timing);
 using Facts = std::map<std::string, std::string>;
 Facts setup_of(const Report& report);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

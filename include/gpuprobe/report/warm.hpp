@@ -3,7 +3,7 @@
 #include "gpuprobe/report/gpu.hpp"
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct WarmModule {
   enum class State { cached, compiled, missing, failed };
@@ -61,4 +61,4 @@ struct Warm {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -3,7 +3,7 @@
 #include "gpuprobe/report/comparison.hpp"
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::report {
 
 struct Trial {
   std::string name;
@@ -46,4 +46,4 @@ struct WhatIf {
   }
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::report

@@ -5,7 +5,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// Packages and compression inside each other. An image's gzipped layer with a wheel in it is 4 deep.
 inline constexpr int deepest_nesting = 12;
@@ -52,4 +52,4 @@ class Allowance {
   std::atomic<std::uint64_t> kept_ = 0;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

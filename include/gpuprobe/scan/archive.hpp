@@ -4,11 +4,11 @@
 #include <optional>
 #include <vector>
 
-#include "gpuprobe/binary/reader.hpp"
+#include "gpuprobe/util/reader.hpp"
 
 struct archive;
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 enum class Packing { tar, zip, deb, compressed };
 
@@ -64,4 +64,4 @@ class Archive : public Source {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -7,7 +7,7 @@
 #include "gpuprobe/scan/archive.hpp"
 #include "gpuprobe/scan/found.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 struct Listing;
 
@@ -17,7 +17,7 @@ struct Contents {
 
   Kind kind = Kind::other;
   bool compressed = false;
-  Haul haul;
+  ScanResult result;
   /// An archive's entries, for as long as it may yet prove to be a layer of an image.
   std::shared_ptr<const Listing> listing;
   /// The text of a manifest or of a list of users.
@@ -25,7 +25,9 @@ struct Contents {
   /// The SHA-256 of what may be a layer.
   std::string digest;
 
-  [[nodiscard]] bool empty() const { return haul.empty() && !listing && document.empty() && digest.empty(); }
+  [[nodiscard]] bool empty() const {
+    return result.empty() && !listing && document.empty() && digest.empty();
+  }
 };
 
 /// Every entry of an archive, in order. An image has very many, so names are stored by what differs from the
@@ -54,4 +56,4 @@ struct Listing {
   bool lacks_end_marker = false;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -3,7 +3,7 @@
 #include "gpuprobe/scan/allowance.hpp"
 #include "gpuprobe/scan/contents.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 struct ExamineOptions {
   /// Without it, only files that can be loaded where they lie are read.
@@ -31,4 +31,4 @@ Contents examine(Source& source, const Examination& examination);
 Contents examine_path(const std::string& path, const ExamineOptions& options, bool image_part = false);
 Contents examine_stream(Source& stream, const ExamineOptions& options);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

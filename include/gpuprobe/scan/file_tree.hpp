@@ -2,7 +2,7 @@
 
 #include "gpuprobe/scan/contents.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// The file system that unpacking would leave: its directories, its links, and the files that hold something.
 class FileTree {
@@ -13,11 +13,11 @@ class FileTree {
     std::string link;
     std::shared_ptr<const Contents> contents;
     /// Must outlive the tree.
-    const Layer* layer = nullptr;
+    const report::Layer* layer = nullptr;
   };
 
   /// With a `layer`, whiteouts are applied.
-  void unpack(const Listing& listing, const Layer* layer = nullptr);
+  void unpack(const Listing& listing, const report::Layer* layer = nullptr);
 
   /// Follows links, which cannot leave the tree.
   [[nodiscard]] std::string resolve(std::string_view path) const;
@@ -31,4 +31,4 @@ class FileTree {
   std::map<std::string, Node> nodes_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

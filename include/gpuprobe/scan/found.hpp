@@ -3,7 +3,7 @@
 #include "gpuprobe/binary/device_code.hpp"
 #include "gpuprobe/report/scan.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// A file with device code, before it is judged.
 struct FoundFile {
@@ -12,23 +12,23 @@ struct FoundFile {
   /// Where it can be opened; empty inside a package or an image.
   std::string local_path;
   bool named = false;
-  std::optional<Layer> layer;
+  std::optional<report::Layer> layer;
   /// The variables of the image that holds it.
   Environment environment;
-  DeviceCode code;
+  binary::DeviceCode code;
 };
 
 /// All that was learnt from some input.
-struct Haul {
+struct ScanResult {
   std::vector<FoundFile> files;
-  std::vector<Unreadable> unreadable;
-  std::vector<ContainerImage> images;
+  std::vector<report::Unreadable> unreadable;
+  std::vector<report::ContainerImage> images;
   std::uint64_t files_seen = 0;
   std::uint64_t files_excluded = 0;
 
   [[nodiscard]] bool empty() const { return files.empty() && unreadable.empty() && images.empty(); }
   /// Takes over `other`, with `prefix` before each of its paths.
-  void absorb(Haul other, const std::string& prefix = "");
+  void absorb(ScanResult other, const std::string& prefix = "");
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

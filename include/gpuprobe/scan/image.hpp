@@ -3,9 +3,9 @@
 #include "gpuprobe/scan/examine.hpp"
 #include "gpuprobe/scan/manifest.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// What the final file system of each image in the store holds; nothing if the store is not an image's.
-std::optional<Haul> read_images(BlobStore& store, const ExamineOptions& options);
+std::optional<ScanResult> read_images(BlobStore& store, const ExamineOptions& options);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -2,10 +2,10 @@
 
 #include "gpuprobe/scan/file_tree.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// Works out, from the image's USER and ENV and its final file system, where the JIT cache would be and
 /// whether that user could use it.
-void describe_image_cache(const FileTree& tree, ContainerImage& image);
+void describe_image_cache(const FileTree& tree, report::ContainerImage& image);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

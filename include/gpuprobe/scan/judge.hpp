@@ -3,13 +3,14 @@
 #include "gpuprobe/binary/selection.hpp"
 #include "gpuprobe/scan/found.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
-LoadConditions load_conditions(Arch gpu, std::optional<Version> driver, const Environment& environment);
+binary::LoadConditions load_conditions(cuda::Arch gpu, std::optional<cuda::Version> driver,
+                                       const Environment& environment);
 
 /// What a file holds, and its verdict under each of `conditions`, with an estimate at `measured_rate` if
 /// given.
-File judge_file(const FoundFile& found, const std::vector<LoadConditions>& conditions,
-                std::optional<Millis> measured_rate = std::nullopt);
+report::File judge_file(const FoundFile& found, const std::vector<binary::LoadConditions>& conditions,
+                        std::optional<Millis> measured_rate = std::nullopt);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -2,7 +2,7 @@
 
 #include "gpuprobe/scan/contents.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// The files of an image archive or directory. `open` may be called from several threads.
 class BlobStore {
@@ -21,7 +21,7 @@ bool may_be_image_part(std::string_view path);
 
 struct LayerSource {
   std::string path;
-  Layer layer;
+  report::Layer layer;
   /// The SHA-256 that the file must have, if the manifest gives one.
   std::optional<std::string> digest;
   /// That of the uncompressed layer. Either one is proof.
@@ -42,4 +42,4 @@ struct ImageManifest {
 std::optional<std::vector<ImageManifest>> read_manifests(BlobStore& store,
                                                          const std::optional<std::string>& platform);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

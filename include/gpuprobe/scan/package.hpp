@@ -3,14 +3,14 @@
 #include "gpuprobe/scan/examine.hpp"
 #include "gpuprobe/scan/file_tree.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// Examines each entry of an archive. Throws only Refusal.
 Listing read_package(Source& source, Packing packing, const Examination& examination);
 
 /// All that a file holds. An archive counts as the image that it is, or else as its unpacked files.
-Haul haul_of(const Contents& contents, const ExamineOptions& options);
+ScanResult scan_result_of(const Contents& contents, const ExamineOptions& options);
 /// What the files of a tree hold, each once, with "!" before its path.
-Haul haul_of(const FileTree& tree, const ExamineOptions& options);
+ScanResult scan_result_of(const FileTree& tree, const ExamineOptions& options);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <thread>
 
-#include "gpuprobe/binary/reader.hpp"
+#include "gpuprobe/util/reader.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 /// Shows every byte that passes to an observer, so nothing is skipped unread.
 class WatchedSource : public Source {
@@ -57,4 +57,4 @@ class ReadAhead : public Source {
   std::thread producer_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

@@ -3,7 +3,7 @@
 #include "gpuprobe/scan/examine.hpp"
 #include "gpuprobe/util/terminal.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::scan {
 
 enum class Follow { nothing, executables, everything };
 
@@ -17,6 +17,6 @@ struct SearchOptions {
 
 /// Finds the device code in files, directories, packages and images; "-" is standard input. What cannot be
 /// read is in the result.
-Haul search_targets(const Strings& targets, const SearchOptions& options);
+ScanResult search_targets(const Strings& targets, const SearchOptions& options);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::scan

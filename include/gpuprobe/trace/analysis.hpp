@@ -4,9 +4,9 @@
 #include "gpuprobe/trace/jit_source.hpp"
 #include "gpuprobe/trace/recording.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// Turns a recording into a start, and adds to `report` the GPUs, files and variables that it met.
-Start analyse_recording(const Recording& recording, LoadedCode& code, Report& report);
+report::Start analyse_recording(const Recording& recording, LoadedCode& code, report::Report& report);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -5,7 +5,7 @@
 #include "gpuprobe/binary/selection.hpp"
 #include "gpuprobe/trace/programs.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// The JIT cache entries that the driver opened in a traced command. The events must outlive it.
 class CacheUse {
@@ -18,7 +18,7 @@ class CacheUse {
 
   /// The driver's compiler also links relocatable code, even when all of it came from the cache. True if
   /// that is all that it can have done for these modules in this process.
-  [[nodiscard]] bool only_linked(const Selection& selection, int pid) const;
+  [[nodiscard]] bool only_linked(const binary::Selection& selection, int pid) const;
 
  private:
   std::uint64_t hits_ = 0;
@@ -27,4 +27,4 @@ class CacheUse {
   std::map<int, std::set<std::string_view>> read_by_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -4,7 +4,7 @@
 
 #include "gpuprobe/binary/elf_file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// How to get from a frame to its caller's. Compilers for x86-64 and AArch64 need only these three registers.
 struct FrameRule {
@@ -17,6 +17,6 @@ struct FrameRule {
 };
 
 /// From the file's .eh_frame; nothing if it has no rule of this simple kind for `address`.
-std::optional<FrameRule> frame_rule_at(const ElfFile& elf, std::uint64_t address);
+std::optional<FrameRule> frame_rule_at(const binary::ElfFile& elf, std::uint64_t address);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -3,7 +3,7 @@
 #include "gpuprobe/trace/programs.hpp"
 
 // What a stack says about who is at work.
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// libcuda, a shared libcudart, or one of the driver's other libraries.
 bool is_driver_object(const ObjectFile& object);
@@ -20,4 +20,4 @@ const ObjectFile* cuda_caller(const Frames& frames, const Programs& programs);
 /// The outermost function with the name of one of CUDA's APIs: the one that the program itself called.
 std::optional<std::string> outermost_cuda_call(const Frames& frames, const Programs& programs);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

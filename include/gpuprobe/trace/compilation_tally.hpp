@@ -5,23 +5,23 @@
 
 #include "gpuprobe/report/run.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// Sums single compilations by what was compiled.
 class CompilationTally {
  public:
-  void add(const Compilation& one, const Span& span);
+  void add(const report::Compilation& one, const report::Span& span);
 
   /// The longest first, each with the call that paid most. Overlapping time counts once.
-  [[nodiscard]] std::vector<Compilation> totals() const;
+  [[nodiscard]] std::vector<report::Compilation> totals() const;
 
  private:
   struct Tally {
-    Compilation compilation;
-    std::vector<Span> spans;
+    report::Compilation compilation;
+    std::vector<report::Span> spans;
     std::map<std::optional<std::string>, Millis> by_call;
   };
-  std::map<std::tuple<Compilation::Kind, std::optional<std::string>, Strings>, Tally> tallies_;
+  std::map<std::tuple<report::Compilation::Kind, std::optional<std::string>, Strings>, Tally> tallies_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

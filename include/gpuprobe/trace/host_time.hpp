@@ -2,8 +2,9 @@
 
 #include "gpuprobe/report/run.hpp"
 #include "gpuprobe/trace/process_poll.hpp"
+#include "gpuprobe/trace/programs.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// Sorts the stack samples that fall outside traced calls by what was running.
 class HostTime {
@@ -11,11 +12,12 @@ class HostTime {
   void add_sample(const TraceEvent& sample, const Frames& frames, const Programs& programs);
 
   /// The time before `until`, by object; the objects with most come first.
-  [[nodiscard]] std::vector<HostObject> objects(Millis until, const std::vector<PollInterval>& polls) const;
+  [[nodiscard]] std::vector<report::HostObject> objects(Millis until,
+                                                        const std::vector<PollInterval>& polls) const;
   /// Samples in the loader or the driver.
-  [[nodiscard]] const std::vector<Span>& sampled_spans() const { return spans_; }
+  [[nodiscard]] const std::vector<report::Span>& sampled_spans() const { return spans_; }
   /// Those in a compiler library whose calls were not seen, by the compiler's name.
-  [[nodiscard]] std::map<std::string, std::vector<Span>> compiler_samples() const;
+  [[nodiscard]] std::map<std::string, std::vector<report::Span>> compiler_samples() const;
   [[nodiscard]] bool saw_driver_at_work() const { return driver_samples_ > 1; }
 
  private:
@@ -25,9 +27,9 @@ class HostTime {
     const ObjectFile* object;
   };
   std::vector<ObjectSample> samples_;
-  std::vector<Span> spans_;
-  std::map<std::string, std::vector<Span>> compiling_;
+  std::vector<report::Span> spans_;
+  std::map<std::string, std::vector<report::Span>> compiling_;
   int driver_samples_ = 0;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -4,20 +4,21 @@
 #include "gpuprobe/scan/found.hpp"
 #include "gpuprobe/trace/programs.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// The device code in the files that traced programs loaded. Each file is read once, and only when asked
 /// about.
 class LoadedCode {
  public:
   /// Those of a program's objects whose overall fit is one of `fits`.
-  std::vector<const FoundFile*> files_of(const Program& program, const LoadConditions& conditions,
-                                         std::initializer_list<Fit> fits);
+  std::vector<const scan::FoundFile*> files_of(const Program& program,
+                                               const binary::LoadConditions& conditions,
+                                               std::initializer_list<binary::Fit> fits);
   /// Null if it has no device code.
-  const FoundFile* file_at(const std::string& path);
+  const scan::FoundFile* file_at(const std::string& path);
 
  private:
-  std::map<std::string, std::optional<FoundFile>> files_;
+  std::map<std::string, std::optional<scan::FoundFile>> files_;
 };
 
 /// Whose PTX one call into the driver's compiler worked on.
@@ -29,6 +30,6 @@ struct JitSource {
 
 /// `outer` is the traced call that the compiler ran inside, if there is one.
 JitSource find_jit_source(const TraceEvent& jit, const Frames& frames, const TraceEvent* outer,
-                          const Program& program, const LoadConditions& conditions, LoadedCode& code);
+                          const Program& program, const binary::LoadConditions& conditions, LoadedCode& code);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

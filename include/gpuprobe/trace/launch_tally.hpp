@@ -5,22 +5,22 @@
 #include "gpuprobe/report/run.hpp"
 #include "gpuprobe/trace/recording.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// Sets first launches against steady ones, and finds when the first kernel had finished.
 class LaunchTally {
  public:
   /// Takes every event of a recording, in order.
   void feed(const TraceEvent& event);
-  void fill(Start& start) const;
+  void fill(report::Start& start) const;
 
  private:
   std::uint64_t count_ = 0;
-  Samples first_;
-  Samples steady_;
+  report::Samples first_;
+  report::Samples steady_;
   /// By process: when its first launch returned.
   std::map<int, Millis> launched_;
   std::optional<Millis> first_awaited_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -7,7 +7,7 @@
 
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// Passes a command's standard output and error on unchanged, and looks for a pattern in their lines. A
 /// stream that goes to a terminal comes through a pseudo-terminal, so that the command buffers it as it would
@@ -39,4 +39,4 @@ class OutputWatch {
   bool matched_ = false;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

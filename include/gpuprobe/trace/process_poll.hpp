@@ -4,7 +4,7 @@
 
 #include "gpuprobe/trace/programs.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// What the kernel said about the command's processes between two polls.
 struct PollInterval {
@@ -59,4 +59,4 @@ class ProcessPoll {
   std::map<std::string, bool> untraced_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

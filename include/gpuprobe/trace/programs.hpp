@@ -7,7 +7,7 @@
 #include "gpuprobe/trace/call_frames.hpp"
 #include "gpuprobe/trace/shared_log.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// An executable or shared object on disk, with what has been looked up in it.
 class ObjectFile {
@@ -17,7 +17,7 @@ class ObjectFile {
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   /// Null if it has gone or is no ELF file.
-  const ElfFile* elf();
+  const binary::ElfFile* elf();
   const std::optional<FrameRule>& rule_at(std::uint64_t address);
   const std::optional<std::string>& function_at(std::uint64_t address);
 
@@ -25,7 +25,7 @@ class ObjectFile {
   std::string path_;
   std::string name_;
   bool opened_ = false;
-  std::optional<ElfFile> elf_;
+  std::optional<binary::ElfFile> elf_;
   std::unordered_map<std::uint64_t, std::optional<FrameRule>> rules_;
   std::unordered_map<std::uint64_t, std::optional<std::string>> functions_;
 };
@@ -72,4 +72,4 @@ class Programs {
   std::map<int, Program*> current_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -7,7 +7,7 @@
 #include "gpuprobe/trace/process_poll.hpp"
 #include "gpuprobe/util/process.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// When to end a command that does not end by itself. At most one is set.
 struct Until {
@@ -24,7 +24,7 @@ class Recording {
             TempDir& scratch);
 
   /// How it ended, and what could not be traced.
-  [[nodiscard]] const Start& outline() const { return outline_; }
+  [[nodiscard]] const report::Start& outline() const { return outline_; }
   /// Those up to the end of the measurement.
   [[nodiscard]] std::vector<TraceEvent> events() const;
   [[nodiscard]] const ProcessPoll& poll() const { return *poll_; }
@@ -42,7 +42,7 @@ class Recording {
   std::optional<Programs> programs_;
   std::optional<ProcessPoll> poll_;
   Stopwatch since_start_;
-  Start outline_;
+  report::Start outline_;
   std::size_t events_read_ = 0;
   /// Records that were unwritten, or calls that were still running, when last looked at.
   std::vector<std::size_t> unwritten_;
@@ -52,4 +52,4 @@ class Recording {
   std::set<std::string> withdrawn_from_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

@@ -3,7 +3,7 @@
 #include "gpuprobe/report/report.hpp"
 #include "gpuprobe/trace/recording.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 struct RunOptions {
   Strings command;
@@ -15,6 +15,6 @@ struct RunOptions {
 
 /// Starts the command as often as asked, or until it fails, and records what it did. Throws Error if it
 /// cannot be started.
-void trace_command(Report& report, const RunOptions& options);
+void trace_command(report::Report& report, const RunOptions& options);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

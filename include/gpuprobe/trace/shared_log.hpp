@@ -10,7 +10,7 @@
 #include "gpuprobe/util/temp_dir.hpp"
 #include "gpuprobe/util/text.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// A copy of one record. A traced program can overwrite the log, so nothing in it is trusted as a size or
 /// index.
@@ -69,4 +69,4 @@ class SharedLog {
 /// The name in the tracer's /proc/PID/maps line.
 inline constexpr const char* tracer_name = "gpuprobe-tracer";
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

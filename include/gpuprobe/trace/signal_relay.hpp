@@ -5,7 +5,7 @@
 #include <array>
 #include <csignal>
 
-namespace gpuprobe {
+namespace gpuprobe::trace {
 
 /// While it exists, signals that another process sends to gpuprobe go to the command instead. Those from the
 /// terminal reach the command by themselves, and gpuprobe outlives both kinds to write its report.
@@ -26,4 +26,4 @@ class SignalRelay {
   std::array<struct sigaction, relayed.size()> previous_{};
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::trace

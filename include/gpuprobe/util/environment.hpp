@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 using Environment = std::map<std::string, std::string>;
 /// A variable without a value is removed.
@@ -19,4 +19,4 @@ Environment changed(Environment environment, const EnvironmentChanges& changes);
 /// `first`, then this process's value of the colon-separated list `name`.
 std::string prepended_to_variable(const std::string& first, const char* name);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -8,7 +8,7 @@
 #include <system_error>
 #include <utility>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 /// Bad usage or unreadable input. The message is for the user: operation, object, cause and remedy.
 class Error : public std::runtime_error {
@@ -20,4 +20,4 @@ class Error : public std::runtime_error {
 
 inline std::string errno_text(int number = errno) { return std::generic_category().message(number); }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -6,7 +6,7 @@
 #include "gpuprobe/util/text.hpp"
 
 // Text from files and users passes through one of these before it reaches an output.
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 /// Writes each byte that is not part of valid UTF-8 as \xNN.
 std::string valid_utf8(std::string_view text);
@@ -24,4 +24,4 @@ std::string keep_tail(std::string_view text, std::size_t width);
 /// Shortens valid UTF-8 to about `bytes` by dropping its end.
 std::string keep_head(std::string_view text, std::size_t bytes);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -10,7 +10,7 @@
 #include "gpuprobe/util/text.hpp"
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 namespace fs = std::filesystem;
 
@@ -56,4 +56,4 @@ bool path_exists(const fs::path& path);
 /// Without "." and "..", unless links would make that another file.
 std::string tidy_path(const std::string& path);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -2,7 +2,7 @@
 
 #include <exception>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 /// Unwinds to main, which then dies of the same signal.
 struct Interrupted : std::exception {
@@ -22,4 +22,4 @@ class DeferInterrupts {
 
 void throw_if_interrupted();
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

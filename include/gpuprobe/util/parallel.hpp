@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <functional>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 /// How many threads all `parallel_for` calls may use together. It starts at 1.
 void allow_threads(int count);
@@ -12,4 +12,4 @@ void allow_threads(int count);
 /// The first exception stops further calls and is thrown again here.
 void parallel_for(std::size_t count, const std::function<void(std::size_t)>& work);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

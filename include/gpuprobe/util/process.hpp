@@ -10,7 +10,7 @@
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/file.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 struct Launch {
   Strings arguments;
@@ -67,4 +67,4 @@ std::optional<fs::path> find_program(const std::string& name);
 /// Children get the original signal dispositions back. Call it first.
 void prepare_standard_streams();
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 class Sha256 {
  public:
@@ -18,4 +18,4 @@ class Sha256 {
   sha256_ctx state_{};
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -3,7 +3,7 @@
 #include "gpuprobe/util/file.hpp"
 #include "gpuprobe/util/interrupt.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 /// A private directory that is removed with its owner, also after Ctrl-C. One that SIGKILL left behind is
 /// removed when a later one is made.
@@ -25,4 +25,4 @@ class TempDir {
   int subdirectories_ = 0;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -6,7 +6,7 @@
 
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 /// Whether `fd` is a terminal that takes colour, and NO_COLOR does not forbid it.
 bool wants_colour(int fd);
@@ -35,4 +35,4 @@ class Progress {
 /// "[#####-----]" for 0.5.
 std::string progress_bar(double share);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

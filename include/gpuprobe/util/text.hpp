@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
@@ -8,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 using Strings = std::vector<std::string>;
 
@@ -47,4 +49,4 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   return problem == std::errc{} && end == text.data() + text.size() ? std::optional(value) : std::nullopt;
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace gpuprobe {
+namespace gpuprobe::inline util {
 
 using Clock = std::chrono::steady_clock;
 using Millis = std::chrono::duration<double, std::milli>;
@@ -39,4 +39,4 @@ Millis parse_duration(std::string_view text);
 /// Reads "4096", "64k", "1.5GiB" or "10MB". K, M and G alone are binary; kB, MB and GB decimal. Throws Error.
 std::uint64_t parse_size(std::string_view text);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::inline util

@@ -5,12 +5,12 @@
 #include "gpuprobe/worker/protocol.hpp"
 
 // A worker's side of the conversation with its parent.
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// Ends a task. The parent adds the GPU and the phase.
 struct TaskFailed : std::exception {
-  explicit TaskFailed(Failure what) : failure(std::move(what)) {}
-  Failure failure;
+  explicit TaskFailed(report::Failure what) : failure(std::move(what)) {}
+  report::Failure failure;
 };
 
 /// This driver or GPU cannot do what a phase needs.
@@ -25,11 +25,11 @@ void send_event(const Event& event);
 std::optional<Request> receive_request();
 
 /// Tells the parent what is running, which also restarts its deadline.
-inline void begin_phase(const char* phase) { send_event({.kind = Event::Kind::begin, .phase = phase}); }
-inline void end_phase(const char* phase, Millis time) {
+inline void begin_phase(report::Phase phase) { send_event({.kind = Event::Kind::begin, .phase = phase}); }
+inline void end_phase(report::Phase phase, Millis time) {
   send_event({.kind = Event::Kind::end, .phase = phase, .time = time});
 }
-inline void skip_phase(const char* phase, const std::string& reason) {
+inline void skip_phase(report::Phase phase, const std::string& reason) {
   send_event({.kind = Event::Kind::skip, .phase = phase, .text = reason});
 }
 
@@ -41,7 +41,7 @@ Millis time_of(Work&& work) {
 }
 
 template <class Work>
-Millis timed_phase(const char* phase, Work&& work) {
+Millis timed_phase(report::Phase phase, Work&& work) {
   begin_phase(phase);
   const Millis time = time_of(std::forward<Work>(work));
   end_phase(phase, time);
@@ -50,14 +50,14 @@ Millis timed_phase(const char* phase, Work&& work) {
 
 /// Runs `work`; if something that it needs is unavailable, `phases` that have no time yet are skipped.
 template <class Work>
-void if_available(std::initializer_list<const char*> phases, Work&& work) {
+void if_available(std::initializer_list<report::Phase> phases, Work&& work) {
   try {
     std::forward<Work>(work)();
   } catch (const Unavailable& missing) {
-    for (const char* phase : phases) {
+    for (const report::Phase phase : phases) {
       skip_phase(phase, missing.reason);
     }
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

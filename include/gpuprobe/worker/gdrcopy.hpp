@@ -2,7 +2,7 @@
 
 #include "gpuprobe/worker/transfer.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// A connection to GDRCopy's kernel module, through libgdrapi 2.
 class GdrCopy {
@@ -14,11 +14,11 @@ class GdrCopy {
   GdrCopy& operator=(const GdrCopy&) = delete;
 
   /// Pins and maps GPU memory, and notes in `point` what each took. Throws Unavailable.
-  [[nodiscard]] std::unique_ptr<Route> make_route(const Cuda& cuda, CopyPoint& point) const;
+  [[nodiscard]] std::unique_ptr<Route> make_route(const DriverApi& cuda, report::CopyPoint& point) const;
 
  private:
   Library library_{"libgdrapi.so.2"};
   void* connection_ = nullptr;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -2,26 +2,26 @@
 
 #include <string>
 
-#include "gpuprobe/worker/cuda.hpp"
+#include "gpuprobe/worker/driver_api.hpp"
 
 // gpuprobe's own kernels. They are PTX text, so they run on GPUs that are newer than gpuprobe.
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// kernel(u32* out, u32 value) stores 3 * value + 1.
-std::string probe_ptx(Arch arch);
+std::string probe_ptx(cuda::Arch arch);
 /// kernel(to, from, u64 bytes) copies with any grid; both addresses are multiples of 16.
-std::string copy_ptx(Arch arch);
+std::string copy_ptx(cuda::Arch arch);
 /// kernel(u64 nanoseconds) returns after that long.
-std::string spin_ptx(Arch arch);
+std::string spin_ptx(cuda::Arch arch);
 
 /// The cubin that the driver's linker makes of `ptx`.
-std::string link_ptx(const Cuda& cuda, std::string ptx);
+std::string link_ptx(const DriverApi& cuda, std::string ptx);
 
 /// The one function of a module, named "kernel".
 class Kernel {
  public:
   /// `image` is PTX or a cubin.
-  Kernel(const Cuda& cuda, const std::string& image) : cuda_(cuda), module_(cuda.unload_module) {
+  Kernel(const DriverApi& cuda, const std::string& image) : cuda_(cuda), module_(cuda.unload_module) {
     cuda.load_module(module_.out(), image.c_str());
     cuda.function(&function_, module_.get(), "kernel");
   }
@@ -33,9 +33,9 @@ class Kernel {
   }
 
  private:
-  const Cuda& cuda_;
+  const DriverApi& cuda_;
   Owned<CUmodule> module_;
   CUfunction function_ = nullptr;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// A shared library that stays loaded: NVIDIA's libraries run threads, so they must outlive the process's
 /// work.
@@ -29,4 +29,4 @@ class Library {
   std::string error_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

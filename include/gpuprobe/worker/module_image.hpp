@@ -1,8 +1,8 @@
 #pragma once
 
-#include "gpuprobe/worker/cuda.hpp"
+#include "gpuprobe/worker/driver_api.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// Device code copied out of a file, so that none of the file's host code has to run.
 class ModuleImage {
@@ -12,11 +12,11 @@ class ModuleImage {
 
   /// The image must outlive the module. Relocatable code is compiled but not linked, and gives an empty
   /// handle.
-  [[nodiscard]] Owned<CUmodule> load(const Cuda& cuda);
+  [[nodiscard]] Owned<CUmodule> load(const DriverApi& cuda);
 
  private:
   std::string bytes_;
   bool relocatable_;
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

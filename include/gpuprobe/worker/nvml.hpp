@@ -4,7 +4,7 @@
 #include "gpuprobe/report/machine.hpp"
 #include "gpuprobe/worker/library.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// The few NVML queries that gpuprobe makes. A fact that NVML does not give is left unknown.
 class Nvml {
@@ -15,18 +15,18 @@ class Nvml {
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
 
-  [[nodiscard]] std::vector<Board> boards() const;
-  [[nodiscard]] std::optional<PcieLink> link_of(const std::string& pci_bus_id) const;
+  [[nodiscard]] std::vector<report::Board> boards() const;
+  [[nodiscard]] std::optional<report::PcieLink> link_of(const std::string& pci_bus_id) const;
 
  private:
   template <class... Args>
   int call(const char* name, Args... arguments) const;
   [[nodiscard]] std::optional<unsigned> number(const char* query, void* device) const;
   [[nodiscard]] std::string text(const char* query, void* device) const;
-  [[nodiscard]] Board describe_board(void* device) const;
-  void add_mig_instances(void* device, Board& board) const;
+  [[nodiscard]] report::Board describe_board(void* device) const;
+  void add_mig_instances(void* device, report::Board& board) const;
 
   Library library_{"libnvidia-ml.so.1"};
 };
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -5,7 +5,7 @@
 #include "gpuprobe/report/machine.hpp"
 
 // What a worker and its parent tell each other: one JSON record to a line, over a socket.
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// The hidden first argument that makes gpuprobe a worker, and the descriptor that it finds its socket on.
 inline constexpr const char* worker_argument = "--internal-worker";
@@ -40,7 +40,7 @@ struct Request {
   std::optional<std::string> runtime;
   bool thorough = false;
   std::vector<ModuleSource> modules;
-  Method method = Method::pinned;
+  report::Method method = report::Method::pinned;
   std::vector<std::uint64_t> sizes;
   std::optional<int> node;
   std::vector<int> peers;
@@ -67,20 +67,20 @@ struct Event {
   }
 
   Kind kind = Kind::fact;
-  std::string phase;
+  report::PhaseName phase;
   Millis time{};
   std::string text;
   bool compiler_used = false;
-  std::optional<Failure> failure;
-  std::optional<DriverLibrary> library;
-  std::optional<Runtime> runtime;
-  std::optional<std::vector<Gpu>> gpus;
-  std::optional<std::vector<Board>> boards;
+  std::optional<report::Failure> failure;
+  std::optional<report::DriverLibrary> library;
+  std::optional<report::Runtime> runtime;
+  std::optional<std::vector<report::Gpu>> gpus;
+  std::optional<std::vector<report::Board>> boards;
   std::optional<std::uint64_t> used_memory;
   std::optional<std::uint64_t> free_memory;
-  std::optional<Allocation> allocation;
-  std::optional<Curve> curve;
-  std::optional<PcieLink> link;
+  std::optional<report::Allocation> allocation;
+  std::optional<report::Curve> curve;
+  std::optional<report::PcieLink> link;
 
   static void fields(auto& self, auto&& visit) {
     visit("kind", self.kind, "");
@@ -110,4 +110,4 @@ Event parse_event(std::string_view line);
 std::string encode_path(std::string_view path);
 std::string decode_path(std::string_view encoded);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

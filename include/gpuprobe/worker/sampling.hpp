@@ -2,7 +2,7 @@
 
 #include "gpuprobe/util/units.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// Calls `take` with 1, 2 and so on, up to `most`. After five calls it stops once `allowance` is spent: on a
 /// GPU that others use, each one waits for a time slice.
@@ -15,4 +15,4 @@ void sample_within(Millis allowance, std::uint32_t most, Take take) {
   }
 }
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -2,27 +2,27 @@
 
 #include <memory>
 
-#include "gpuprobe/worker/cuda.hpp"
+#include "gpuprobe/worker/driver_api.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// Loads and initialises the driver and lists its GPUs, reporting each step.
 class StartedDriver {
  public:
   StartedDriver();
 
-  [[nodiscard]] const Cuda& cuda() const { return *cuda_; }
+  [[nodiscard]] const DriverApi& cuda() const { return *cuda_; }
   /// Throws TaskFailed if the driver lists no such GPU.
-  [[nodiscard]] const Gpu& gpu(const Request& request) const;
+  [[nodiscard]] const report::Gpu& gpu(const Request& request) const;
 
  private:
-  std::optional<Cuda> cuda_;
-  std::vector<Gpu> gpus_;
+  std::optional<DriverApi> cuda_;
+  std::vector<report::Gpu> gpus_;
 };
 
 /// Makes the context as a timed phase.
-std::unique_ptr<PrimaryContext> timed_context(const Cuda& cuda, int ordinal);
+std::unique_ptr<PrimaryContext> timed_context(const DriverApi& cuda, int ordinal);
 /// Tells the parent how much of the current GPU's memory is in use.
-void send_memory_use(const Cuda& cuda);
+void send_memory_use(const DriverApi& cuda);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

@@ -2,7 +2,7 @@
 
 #include "gpuprobe/worker/protocol.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// Answers the request that comes over the worker's socket, and returns the exit status.
 int worker_main();
@@ -17,4 +17,4 @@ void run_hold(const Request& request);
 void run_copy(const Request& request);
 void run_peer_copy(const Request& request);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

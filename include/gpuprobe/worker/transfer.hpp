@@ -3,9 +3,9 @@
 #include <functional>
 #include <memory>
 
-#include "gpuprobe/worker/cuda.hpp"
+#include "gpuprobe/worker/driver_api.hpp"
 
-namespace gpuprobe {
+namespace gpuprobe::worker {
 
 /// A pair of buffers of one size, and one way to move bytes between them.
 class Route {
@@ -16,7 +16,7 @@ class Route {
   virtual ~Route() = default;
 
   /// Returns when the bytes have arrived.
-  virtual void copy(Direction direction) = 0;
+  virtual void copy(report::Direction direction) = 0;
   virtual unsigned char* host() = 0;
   virtual CUdeviceptr device() = 0;
 };
@@ -39,9 +39,9 @@ class HostBuffer {
 /// Fills memory with a pattern that depends on the position and on `seed`.
 void write_pattern(unsigned char* memory, std::size_t size, unsigned seed);
 /// Throws TaskFailed if the memory does not hold that pattern.
-void check_pattern(const unsigned char* memory, std::size_t size, unsigned seed, Method method);
+void check_pattern(const unsigned char* memory, std::size_t size, unsigned seed, report::Method method);
 
 /// Times `copy` once as the first, then as often as a short allowance permits.
-void sample_copies(CopyPoint& point, const std::function<void()>& copy);
+void sample_copies(report::CopyPoint& point, const std::function<void()>& copy);
 
-}  // namespace gpuprobe
+}  // namespace gpuprobe::worker

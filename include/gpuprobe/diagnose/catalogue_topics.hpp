@@ -1,0 +1,14 @@
+// The parts of the catalogue, each in a file of its own.
+#pragma once
+
+#include "gpuprobe/diagnose/catalogue.hpp"
+
+namespace gpuprobe::diagnose {
+
+std::vector<FindingInfo> file_catalogue();
+std::vector<FindingInfo> setting_catalogue();
+std::vector<FindingInfo> machine_catalogue();
+std::vector<FindingInfo> run_catalogue();
+std::vector<FindingInfo> other_catalogue();
+
+}  // namespace gpuprobe::diagnose

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "gpuprobe/util/names.hpp"
+
+namespace gpuprobe::report {
+
+/// The commands that make a report.
+enum class Command { init, scan, run, warm, copy, diff, fleet };
+
+constexpr auto names_of(Command /*tag*/) {
+  return std::array{"init", "scan", "run", "warm", "copy", "diff", "fleet"};
+}
+
+using CommandName = Extensible<Command>;
+
+}  // namespace gpuprobe::report

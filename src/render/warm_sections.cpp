@@ -1,0 +1,60 @@
+#include <fmt/format.h>
+
+#include "gpuprobe/render/sections.hpp"
+
+namespace gpuprobe::render {
+
+void add_warm_sections(const Report& report, Document& document) {
+  if (!report.warm || report.warm->modules.empty()) {
+    return;
+  }
+  const Warm& warm = *report.warm;
+  std::map<std::pair<std::string, int>, Warm> by_file;
+  Millis longest{};
+  for (const WarmModule& module : warm.modules) {
+    by_file[{module.file, module.gpu}].modules.push_back(module);
+    longest = std::max(longest, module.compile.value_or(Millis{}));
+  }
+  Table table{{path_column("file"), number_column("GPU"), number_column("modules"), number_column("cached"),
+               number_column("compiled"), number_column("missing"), number_column("JIT"),
+               number_column("from cache")}};
+  for (const auto& [key, part] : by_file) {
+    using State = WarmModule::State;
+    const std::size_t missing = count_modules(part, State::missing) + count_modules(part, State::failed);
+    const auto time_cell = [](Millis time) { return time > Millis{} ? format_duration(time) : ""; };
+    table.rows.push_back(
+        {{base_name(key.first), std::to_string(key.second), std::to_string(part.modules.size()),
+          std::to_string(count_modules(part, State::cached)),
+          std::to_string(count_modules(part, State::compiled)), std::to_string(missing),
+          time_cell(compile_time(part)), time_cell(load_time(part))}});
+  }
+  Section section{"Modules"};
+  add_table(section, table, 40);
+  Strings notes;
+  if (longest > Millis{}) {
+    notes.push_back(fmt::format("Up to {} compiled at once; the longest module took {}.",
+                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
+                                format_duration(longest)));
+  } else if (warm.mode == Warm::Mode::dry_run && warm.needed_bytes != 0) {
+    notes.push_back(fmt::format("Up to {} would compile at once, and add about {} to the cache.",
+                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
+                                format_bytes(warm.needed_bytes)));
+  }
+  if (report.cache && report.cache->path) {
+    notes.push_back(
+        fmt::format("The cache {} holds {} of at most {}.", *report.cache->path,
+                    warm.cache_bytes_after ? format_bytes(*warm.cache_bytes_after) : "an unknown part",
+                    format_bytes(report.cache->max_bytes)));
+  }
+  if (warm.shared && !warm.sharing_obstacle) {
+    notes.emplace_back("Other users can read it.");
+  }
+  section.blocks.emplace_back(Paragraph{join(notes, " ")});
+  if (!warm.settings.empty() && !warm.refused) {
+    section.blocks.insert(section.blocks.end(),
+                          {Paragraph{"A program finds this cache with:"}, Commands{warm.settings}});
+  }
+  document.sections.push_back(std::move(section));
+}
+
+}  // namespace gpuprobe::render

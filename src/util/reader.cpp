@@ -1,0 +1,142 @@
+#include "gpuprobe/util/reader.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "gpuprobe/util/units.hpp"
+
+namespace gpuprobe::inline util {
+
+static_assert(std::endian::native == std::endian::little, "the formats are read as native integers");
+
+std::uint64_t Source::skip(std::uint64_t size) {
+  std::array<char, 64 * KiB> discarded;
+  std::uint64_t done = 0;
+  while (done < size) {
+    const std::size_t count = read(discarded.data(), std::min<std::uint64_t>(size - done, discarded.size()));
+    if (count == 0) {
+      break;
+    }
+    done += count;
+  }
+  return done;
+}
+
+std::size_t FileSource::read(char* into, std::size_t size) {
+  for (;;) {
+    const ssize_t count = ::pread(range_.fd, into, std::min<std::uint64_t>(size, range_.size),
+                                  static_cast<off_t>(range_.offset));
+    if (count >= 0) {
+      return skip(static_cast<std::uint64_t>(count));
+    }
+    if (errno != EINTR) {
+      throw Error("{}", errno_text());
+    }
+  }
+}
+
+std::uint64_t FileSource::skip(std::uint64_t size) {
+  size = std::min(size, range_.size);
+  range_.offset += size;
+  range_.size -= size;
+  return size;
+}
+
+std::size_t MemorySource::read(char* into, std::size_t size) {
+  const std::size_t count = data_.copy(into, size);
+  data_.remove_prefix(count);
+  return count;
+}
+
+std::string_view Reader::peek(std::size_t size) {
+  if (const std::size_t held = end_ - begin_; held < size) {
+    const std::size_t wanted = std::max<std::size_t>(size, 4 * KiB);
+    if (wanted > capacity_) {
+      decltype(buffer_) larger(new char[wanted]);
+      buffered().copy(larger.get(), held);
+      buffer_ = std::move(larger);
+      capacity_ = wanted;
+    } else {
+      std::memmove(buffer_.get(), buffer_.get() + begin_, held);
+    }
+    begin_ = 0;
+    end_ = held;
+    for (std::size_t count = 1; end_ < size && count != 0; end_ += count) {
+      count = source_.read(buffer_.get() + end_, wanted - end_);
+    }
+  }
+  return buffered().substr(0, size);
+}
+
+std::string_view Reader::take(std::size_t size, std::string_view what) {
+  const std::string_view data = peek(size);
+  if (skip(data.size()) < size) {
+    throw Error("truncated: it ends at byte {}, inside {}", position_, what);
+  }
+  return data;
+}
+
+void Reader::pass(std::uint64_t size, std::string_view what) {
+  if (skip(size) < size) {
+    throw Error("truncated: it ends at byte {}, inside {}", position_, what);
+  }
+}
+
+std::size_t Reader::read(char* into, std::size_t size) {
+  if (begin_ != end_) {
+    return skip(buffered().copy(into, size));
+  }
+  const std::size_t count = source_.read(into, size);
+  position_ += count;
+  return count;
+}
+
+std::uint64_t Reader::skip(std::uint64_t size) {
+  std::uint64_t done = std::min<std::uint64_t>(size, end_ - begin_);
+  begin_ += done;
+  if (done < size) {
+    done += source_.skip(size - done);
+  }
+  position_ += done;
+  return done;
+}
+
+std::size_t Slice::read(char* into, std::size_t size) {
+  const std::size_t count = left_ == 0 ? 0 : whole_.read(into, std::min<std::uint64_t>(size, left_));
+  left_ -= count;
+  return count;
+}
+
+std::uint64_t Slice::skip(std::uint64_t size) {
+  const std::uint64_t count = whole_.skip(std::min(size, left_));
+  left_ -= count;
+  return count;
+}
+
+std::size_t find_bytes(std::string_view data, std::string_view needle, std::size_t from) {
+  // Tests 64 positions at a time for the needle's first two bytes, with whatever vectors the target has.
+  using Lanes = char __attribute__((vector_size(16)));
+  constexpr std::size_t stride = 4 * sizeof(Lanes);
+  const auto load = [&](std::size_t at) {
+    Lanes lanes;
+    std::memcpy(&lanes, data.data() + at, sizeof lanes);
+    return lanes;
+  };
+  const auto hits = [&](std::size_t at) { return (load(at) == needle[0]) & (load(at + 1) == needle[1]); };
+  for (; from + stride + needle.size() <= data.size(); from += stride) {
+    const auto any = std::bit_cast<std::array<std::uint64_t, 2>>(hits(from) | hits(from + 16) |
+                                                                 hits(from + 32) | hits(from + 48));
+    if ((any[0] | any[1]) != 0) {
+      if (const auto at = data.substr(from, stride + needle.size() - 1).find(needle);
+          at != std::string_view::npos) {
+        return from + at;
+      }
+    }
+  }
+  return data.find(needle, from);
+}
+
+}  // namespace gpuprobe::inline util
