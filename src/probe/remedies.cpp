@@ -10,9 +10,11 @@
 namespace gpuprobe::probe {
 namespace {
 
-Remedy setting(const report::Report& report, const char* name, const char* label, const std::string& variable,
+using report::RemedyKind;
+
+Remedy setting(const report::Report& report, RemedyKind kind, const char* label, const std::string& variable,
                const std::string& value) {
-  Remedy remedy{.name = name,
+  Remedy remedy{.kind = kind,
                 .label = label,
                 .environment = {{variable, value}},
                 .commands = {fmt::format("export {}={}", variable, value)}};
@@ -31,7 +33,7 @@ Remedy warm_cache_remedy(const report::Report& report, const report::Gpu& gpu) {
       cached = cached && cost->already_cached == true;
     }
   }
-  Remedy remedy{.name = "warm_cache",
+  Remedy remedy{.kind = RemedyKind::warm_cache,
                 .label = "warm JIT cache",
                 .removes_jit = true,
                 .commands = {shell_command(command)}};
@@ -44,9 +46,10 @@ Remedy warm_cache_remedy(const report::Report& report, const report::Gpu& gpu) {
 Remedy loading_mode_remedy(const report::Report& report) {
   const auto lazy =
       report.driver && report.driver->library ? report.driver->library->lazy_loading : std::nullopt;
-  Remedy remedy = lazy == true
-                      ? setting(report, "eager_loading", "eager loading", "CUDA_MODULE_LOADING", "EAGER")
-                      : setting(report, "lazy_loading", "lazy loading", "CUDA_MODULE_LOADING", "LAZY");
+  Remedy remedy =
+      lazy == true
+          ? setting(report, RemedyKind::eager_loading, "eager loading", "CUDA_MODULE_LOADING", "EAGER")
+          : setting(report, RemedyKind::lazy_loading, "lazy loading", "CUDA_MODULE_LOADING", "LAZY");
   const auto is_old = [](const report::File& file) {
     return !file.toolkits.empty() && file.toolkits.back() < cuda::first_lazy_release;
   };
@@ -65,14 +68,15 @@ std::vector<Remedy> remedies_for(const report::Report& report, const report::Gpu
   const Strings listed = split(get_variable(report.environment, "CUDA_VISIBLE_DEVICES").value_or(""), ",");
   const auto position = static_cast<std::size_t>(gpu.index);
   const std::string own_name = position < listed.size() ? listed[position] : std::to_string(gpu.index);
-  Remedy one_gpu =
-      setting(report, "one_gpu", "one visible GPU", "CUDA_VISIBLE_DEVICES", gpu.mig ? gpu.uuid : own_name);
+  Remedy one_gpu = setting(report, RemedyKind::one_gpu, "one visible GPU", "CUDA_VISIBLE_DEVICES",
+                           gpu.mig ? gpu.uuid : own_name);
   if (report.visible_gpus <= 1) {
     one_gpu.skipped = "only one is visible";
   }
-  Remedy threads = setting(report, "loader_threads", "loader threads", "CUDA_BINARY_LOADER_THREAD_COUNT",
-                           std::to_string(std::min(host::usable_cpus(), 16)));
-  Remedy hold{.name = "hold_open",
+  Remedy threads =
+      setting(report, RemedyKind::loader_threads, "loader threads", "CUDA_BINARY_LOADER_THREAD_COUNT",
+              std::to_string(std::min(host::usable_cpus(), 16)));
+  Remedy hold{.kind = RemedyKind::hold_open,
               .label = "GPU held open",
               .hold = true,
               .commands = {fmt::format("gpuprobe hold --gpu {} &", gpu.index)}};
@@ -84,9 +88,9 @@ std::vector<Remedy> remedies_for(const report::Report& report, const report::Gpu
           loading_mode_remedy(report),
           hold,
           one_gpu,
-          setting(report, "one_queue", "one work queue", "CUDA_DEVICE_MAX_CONNECTIONS", "1"),
+          setting(report, RemedyKind::one_queue, "one work queue", "CUDA_DEVICE_MAX_CONNECTIONS", "1"),
           threads,
-          {.name = "control", .label = "nothing (control)"}};
+          {.kind = RemedyKind::control, .label = "nothing (control)"}};
 }
 
 }  // namespace gpuprobe::probe

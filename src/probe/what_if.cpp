@@ -22,6 +22,7 @@ struct Arm {
   report::Samples times;
   std::vector<std::int64_t> memory;
   std::optional<Millis> streams;
+  bool is_baseline = false;
 
   [[nodiscard]] std::int64_t typical_memory() const {
     auto sorted = memory;
@@ -57,8 +58,8 @@ class Experiment {
     const auto holder = arm.remedy.hold ? bench_.hold(seat_) : nullptr;
     EnvironmentChanges environment = arm.remedy.environment;
     environment.insert(program_.cache.begin(), program_.cache.end());
-    const bool test_streams = arm.times.empty() && (arm.remedy.name == "baseline" ||
-                                                    environment.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
+    const bool test_streams =
+        arm.times.empty() && (arm.is_baseline || environment.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
     const Outcome outcome = bench_.run(
         seat_, {.task = worker::Task::trial, .thorough = test_streams, .modules = program_.modules},
         environment);
@@ -78,7 +79,7 @@ class Experiment {
 };
 
 report::Trial judge_arm(const Arm& arm, const Arm& baseline) {
-  report::Trial trial{.name = arm.remedy.name,
+  report::Trial trial{.name = arm.remedy.kind,
                       .label = arm.remedy.label,
                       .commands = arm.remedy.commands,
                       .skipped = arm.remedy.skipped};
@@ -111,7 +112,7 @@ bool is_faster(const report::Trial& trial) {
 }
 
 bool helps(const report::Trial& trial) {
-  return trial.name != "control" && trial.time &&
+  return trial.name != report::RemedyKind::control && trial.time &&
          (is_faster(trial) || (trial.time->change != report::Change::slower && trial.memory_saved_bytes > 0));
 }
 
@@ -124,7 +125,7 @@ std::pair<Millis, std::int64_t> worth(const report::Trial& trial) {
 std::optional<report::WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledFiles& program) {
   const report::Report& report = bench.report();
   const report::Gpu& gpu = bench.gpu(seat);
-  const Arm untouched{{.name = "baseline", .label = "baseline"}};
+  const Arm untouched{.remedy = {.label = "baseline"}, .is_baseline = true};
   std::vector<Arm> arms{untouched};
   for (Remedy& remedy : remedies_for(report, gpu)) {
     arms.push_back({std::move(remedy)});
@@ -135,7 +136,7 @@ std::optional<report::WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const C
     return std::nullopt;
   }
   report::WhatIf result{.gpu = seat.index};
-  Remedy together{.name = "combined", .label = "all that helped"};
+  Remedy together{.kind = report::RemedyKind::combined, .label = "all that helped"};
   bool warmed = false;
   for (auto arm = arms.begin() + 1; arm != arms.end(); ++arm) {
     report::Trial& trial = result.trials.emplace_back(judge_arm(*arm, arms.front()));

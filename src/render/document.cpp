@@ -1,3 +1,4 @@
+// Lays a report out: which sections each command has, and those that all commands share.
 #include "gpuprobe/render/sections.hpp"
 #include "gpuprobe/report/timings.hpp"
 
@@ -14,7 +15,8 @@ void add_findings(const Report& report, Document& document) {
   std::map<std::string, std::size_t> hidden;
   for (const Finding& finding : report.findings) {
     const bool routine = finding.waived || (finding.code == "partial-image" && report.files.size() > 1);
-    if (!routine && ++seen[finding.code] <= most_of_a_code) {
+    if (!routine && seen[finding.code] < most_of_a_code) {
+      ++seen[finding.code];
       shown.findings.push_back(finding);
     } else {
       const std::string standing = finding.waived ? fmt::format("waived by {}", name_of(*finding.waived))
@@ -39,8 +41,10 @@ void add_findings(const Report& report, Document& document) {
   }
   document.sections.push_back(std::move(section));
   if (!rest.rows.empty()) {
-    add_table(document.sections.emplace_back(Section{"Further findings", {}, Section::Weight::appendix}),
-              rest, 200);
+    constexpr std::size_t most_rows = 200;
+    Section further{"Further findings", {}, Section::Weight::appendix};
+    add_table(further, rest, most_rows);
+    document.sections.push_back(std::move(further));
   }
 }
 

@@ -3,6 +3,15 @@
 #include "gpuprobe/render/sections.hpp"
 
 namespace gpuprobe::render {
+namespace {
+
+constexpr std::size_t most_outliers = 30;
+constexpr std::size_t most_skipped_reports = 50;
+
+/// An error message shortened to fit a table's cell. The finding for that report has all of it.
+std::string first_clause(const std::string& message) { return message.substr(0, message.find(':')); }
+
+}  // namespace
 
 void add_fleet_sections(const Report& report, Document& document) {
   if (!report.fleet) {
@@ -24,7 +33,7 @@ void add_fleet_sections(const Report& report, Document& document) {
                                 format_duration(one.time), format_duration(one.typical)}});
     }
     add_table(section, phases);
-    add_table(section, outliers, 30);
+    add_table(section, outliers, most_outliers);
     if (group.phases.empty()) {
       section.blocks.emplace_back(Paragraph{"These reports have no times."});
     }
@@ -39,9 +48,9 @@ void add_fleet_sections(const Report& report, Document& document) {
   add_table(document.sections.emplace_back(Section{"Findings on the nodes"}), counts);
   Table skipped{{path_column("report"), text_column("why")}};
   for (const Unreadable& input : report.unreadable) {
-    skipped.rows.push_back({{input.path, input.reason.substr(0, input.reason.find(':'))}});
+    skipped.rows.push_back({{input.path, first_clause(input.reason)}});
   }
-  add_table(document.sections.emplace_back(Section{"Skipped"}), skipped, 50);
+  add_table(document.sections.emplace_back(Section{"Skipped"}), skipped, most_skipped_reports);
 }
 
 }  // namespace gpuprobe::render

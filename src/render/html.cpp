@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "gpuprobe/render/chart_scale.hpp"
 #include "gpuprobe/render/svg.hpp"
 #include "gpuprobe/util/escape.hpp"
 
@@ -64,6 +65,21 @@ std::string table_cell(const Column& column, const Cell& cell) {
   return fmt::format(R"(<td class="{}">{}</td>)", join(classes, " "), escape_markup(cell.text));
 }
 
+/// Escapes the text, and sets what stands between backticks as code.
+std::string with_code_elements(std::string_view text) {
+  std::string html;
+  bool in_code = false;
+  for (const char letter : escape_markup(text)) {
+    if (letter == '`') {
+      html += in_code ? "</code>" : "<code>";
+      in_code = !in_code;
+    } else {
+      html += letter;
+    }
+  }
+  return in_code ? html + "</code>" : html;
+}
+
 struct HtmlWriter {
   std::string operator()(const Paragraph& paragraph) const {
     return fmt::format("<p>{}</p>\n", escape_markup(paragraph.text));
@@ -92,14 +108,14 @@ struct HtmlWriter {
       for (std::size_t at = 0; at < std::min(row.cells.size(), columns); ++at) {
         html += table_cell(table.columns[at], row.cells[at]);
       }
-      if (!row.note.empty()) {
+      if (!row.note.empty() && row.cells.size() < columns) {
         html +=
             fmt::format(R"(<td colspan="{}">{}</td>)", columns - row.cells.size(), escape_markup(row.note));
       }
       if (row.bar) {
-        const double offset = std::clamp(row.bar->offset, 0.0, 1.0);
+        const double offset = clamp_share(row.bar->offset);
         html += fmt::format(R"(<td class="bar"><div style="margin-left:{:.1f}%;width:{:.1f}%"></div></td>)",
-                            offset * 100, std::clamp(row.bar->length, 0.0, 1 - offset) * 100);
+                            offset * 100, std::min(clamp_share(row.bar->length), 1 - offset) * 100);
       }
     }
     return html + "</tr></table></div>\n";
@@ -111,17 +127,14 @@ struct HtmlWriter {
       html +=
           fmt::format(R"(<article class="{0}"><h3><span>{0}[{1}]</span> {2}</h3><ul>)",
                       name_of(finding.severity), escape_markup(finding.code), escape_markup(finding.summary));
-      html += finding.arch ? fmt::format("<li>File: {}</li>", escape_markup(finding.subject)) : "";
+      if (finding.arch) {
+        html += fmt::format("<li>File: {}</li>", escape_markup(finding.subject));
+      }
       for (const auto& evidence : finding.evidence) {
         html += fmt::format("<li>{}</li>", escape_markup(evidence));
       }
-      html += "</ul><p><b>Fix:</b> ";
-      bool code = false;
-      for (const char letter : escape_markup(finding.remedy)) {
-        code = code != (letter == '`');
-        html += letter != '`' ? std::string(1, letter) : (code ? "<code>" : "</code>");
-      }
-      html += fmt::format("{}</p>{}</article>\n", code ? "</code>" : "", (*this)(Commands{finding.commands}));
+      html += fmt::format("</ul><p><b>Fix:</b> {}</p>{}</article>\n", with_code_elements(finding.remedy),
+                          (*this)(Commands{finding.commands}));
     }
     return html;
   }
@@ -138,7 +151,7 @@ std::string to_html(const Document& document) {
 )",
                                  escape_markup(document.title), page_style, escape_markup(document.verdict));
   for (const Section& section : document.sections) {
-    // Open, so that it prints.
+    // An appendix can be folded, but starts open so that it is printed.
     const bool folds = section.weight == Section::Weight::appendix;
     html += folds ? fmt::format("<details open><summary>{}</summary>\n", escape_markup(section.title))
                   : fmt::format("<section><h2>{}</h2>\n", escape_markup(section.title));

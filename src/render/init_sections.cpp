@@ -11,8 +11,8 @@ std::string spread_of(const PhaseTimes& phase) {
   return "±" + format_duration((*high - *low) / 2);
 }
 
-Strings later_cells(const PhaseTimes& phase) {
-  return {phase.later.empty() ? "" : duration_or_blank(phase.median), spread_of(phase)};
+std::string later_median(const PhaseTimes& phase) {
+  return phase.later.empty() ? "" : duration_or_blank(phase.median);
 }
 
 Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
@@ -20,48 +20,63 @@ Table waterfall(const Report& report, const Gpu& gpu, Millis start) {
   Table table{{path_column(""), number_column("first run"), number_column("share"), number_column("later"),
                number_column("spread")}};
   double offset = 0;
-  const auto add = [&](const std::string& label, Millis time, const Strings& later) {
-    table.rows.push_back({{label, format_duration(time), format_percent(time / whole), later[0], later[1]},
-                          Table::Bar{offset, time / whole}});
+  const auto add = [&](const std::string& label, Millis time, const PhaseTimes& runs = {}) {
+    table.rows.push_back(
+        {{label, format_duration(time), format_percent(time / whole), later_median(runs), spread_of(runs)},
+         Table::Bar{offset, time / whole}});
     offset += time / whole;
   };
   for (const Phase name : cold_start_parts) {
-    if (const PhaseTimes* part = find_phase(gpu, name); part != nullptr && part->first) {
-      add(phase_label(name), *part->first, later_cells(*part));
+    const PhaseTimes* part = find_phase(gpu, name);
+    if (part != nullptr && part->first) {
+      add(phase_label(name), *part->first, *part);
     }
   }
   constexpr std::size_t most_files = 6;
   std::size_t files = 0;
   Millis others{};
   for (const File& file : report.files) {
-    if (const JitCost* cost = startup_jit(file, gpu.arch); cost != nullptr && ++files <= most_files) {
+    const JitCost* cost = startup_jit(file, gpu.arch);
+    if (cost == nullptr) {
+      continue;
+    }
+    ++files;
+    if (files <= most_files) {
       add(fmt::format("{} JIT{}", base_name(file.path), cost->basis == Basis::estimated ? " (est.)" : ""),
-          cost->time, {"", ""});
-    } else if (cost != nullptr) {
+          cost->time);
+    } else {
       others += cost->time;
     }
   }
   if (files > most_files) {
-    add("JIT of " + counted(files - most_files, "more file"), others, {"", ""});
+    add("JIT of " + counted(files - most_files, "more file"), others);
   }
   return table;
 }
 
-Table other_phases(const Gpu& gpu, bool whole_start) {
+/// The phases that the waterfall does not show, which is all of them where there is none.
+Table other_phases(const Gpu& gpu, bool has_waterfall) {
   Table table{{text_column(""), number_column("first run"), number_column("later"), number_column("spread")}};
   for (const PhaseInfo& known : all_phases()) {
-    const bool part =
-        known.phase == Phase::cold_start ||
-        std::find(cold_start_parts.begin(), cold_start_parts.end(), known.phase) != cold_start_parts.end();
-    if (const PhaseTimes* timed = find_phase(gpu, known.phase); timed != nullptr && !(part && whole_start)) {
-      const Strings later = later_cells(*timed);
+    const bool in_waterfall =
+        has_waterfall && (known.phase == Phase::cold_start || includes(cold_start_parts, known.phase));
+    const PhaseTimes* timed = find_phase(gpu, known.phase);
+    if (timed == nullptr || in_waterfall) {
+      continue;
+    }
+    const std::string label(known.label);
+    if (timed->skipped) {
+      table.rows.push_back({.cells = {label}, .note = "skipped: " + *timed->skipped});
+    } else {
       table.rows.push_back(
-          timed->skipped
-              ? Table::Row{.cells = {std::string(known.label)}, .note = "skipped: " + *timed->skipped}
-              : Table::Row{{std::string(known.label), duration_or_blank(timed->first), later[0], later[1]}});
+          {{label, duration_or_blank(timed->first), later_median(*timed), spread_of(*timed)}});
     }
   }
   return table;
+}
+
+std::string allocation_label(const Allocation& allocation) {
+  return allocation.kind == Allocation::Kind::device_held ? "device, another held" : allocation.kind.str();
 }
 
 Table allocation_table(const Gpu& gpu) {
@@ -71,7 +86,7 @@ Table allocation_table(const Gpu& gpu) {
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](const Allocation& a, const Allocation& b) { return a.kind < b.kind; });
   for (const Allocation& one : sorted) {
-    table.rows.push_back({{replace_all(one.kind, "_held", ", another held"), format_bytes(one.size_bytes),
+    table.rows.push_back({{allocation_label(one), format_bytes(one.size_bytes),
                            format_duration(one.allocate.median), format_duration(one.allocate.p99),
                            format_duration(one.free.median), format_duration(one.free.p99)}});
   }
@@ -117,21 +132,30 @@ Table overview(const Report& report) {
   return table;
 }
 
+std::string time_effect(const Comparison& time, Basis basis) {
+  if (time.change == Change::inconclusive) {
+    return "no effect";
+  }
+  return fmt::format("{} {}{}", time.change == Change::faster ? "saves" : "costs",
+                     basis == Basis::estimated ? "est. " : "",
+                     format_duration(std::chrono::abs(time.before - time.after)));
+}
+
+std::string memory_effect(std::int64_t saved_bytes) {
+  if (saved_bytes == 0) {
+    return "no effect";
+  }
+  // The most negative number can be negated only as an unsigned one.
+  const auto bytes = static_cast<std::uint64_t>(saved_bytes);
+  return saved_bytes > 0 ? "saves " + format_bytes(bytes) : "costs " + format_bytes(0 - bytes);
+}
+
 Table::Row trial_row(const Trial& trial) {
   if (!trial.time) {
     return {.cells = {trial.label}, .note = "not tried: " + trial.skipped.value_or("")};
   }
-  const Comparison& time = *trial.time;
-  const std::string effect = time.change == Change::inconclusive
-                                 ? "no effect"
-                                 : fmt::format("{} {}{}", time.change == Change::faster ? "saves" : "costs",
-                                               trial.basis == Basis::estimated ? "est. " : "",
-                                               format_duration(std::chrono::abs(time.before - time.after)));
-  const std::int64_t saved = trial.memory_saved_bytes.value_or(0);
-  return {{trial.label, format_duration(time.before), format_duration(time.after), effect,
-           saved == 0 ? "no effect"
-                      : fmt::format("{} {}", saved > 0 ? "saves" : "costs",
-                                    format_bytes(static_cast<std::uint64_t>(std::abs(saved))))}};
+  return {{trial.label, format_duration(trial.time->before), format_duration(trial.time->after),
+           time_effect(*trial.time, trial.basis), memory_effect(trial.memory_saved_bytes.value_or(0))}};
 }
 
 }  // namespace
@@ -153,7 +177,7 @@ void add_what_if_sections(const Report& report, Document& document) {
     Strings notes;
     for (const Trial& trial : what_if.trials) {
       table.rows.push_back(trial_row(trial));
-      if (trial.name == "one_queue" && trial.stream_slowdown) {
+      if (trial.name == RemedyKind::one_queue && trial.stream_slowdown) {
         notes.push_back(fmt::format("With one work queue, work on 8 streams takes {:.1f} times as long.",
                                     *trial.stream_slowdown));
       }
@@ -163,7 +187,8 @@ void add_what_if_sections(const Report& report, Document& document) {
     }
     notes.emplace_back(what_if.combined ? "These lines were measured together, as the last row:"
                                         : "No remedy helps on this machine.");
-    section.blocks = {table, Paragraph{join(notes, " ")}};
+    add_table(section, table);
+    section.blocks.emplace_back(Paragraph{join(notes, " ")});
     if (what_if.combined) {
       section.blocks.emplace_back(Commands{what_if.combined->commands});
     }

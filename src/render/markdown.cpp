@@ -9,12 +9,14 @@ namespace {
 /// Stops markup, and also the links, mentions and formulas that ticket systems make of plain text.
 std::string escape_markdown(std::string_view raw) {
   const std::string text = printable(raw);
+  // A line becomes a list item or a heading by the first character after any number.
+  const std::size_t after_number = text.find_first_not_of(" 0123456789");
   std::string escaped;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     const std::string_view rest = std::string_view(text).substr(at);
-    const bool opens_block = at == text.find_first_not_of(" 0123456789") &&
-                             contains("-+=.)", rest.substr(0, 1)) && (at == 0 || rest.substr(1, 1) == " ");
+    const bool opens_block =
+        at == after_number && contains("-+=.)", rest.substr(0, 1)) && (at == 0 || rest.substr(1, 1) == " ");
     if (letter == '<' || letter == '>' || letter == '&') {
       escaped += escape_markup(rest.substr(0, 1));
     } else if (opens_block || contains("\\`*_[]|~$!#", rest.substr(0, 1))) {
@@ -33,12 +35,18 @@ std::string escape_markdown(std::string_view raw) {
 /// gpuprobe's own remedies mark commands with backticks.
 std::string with_code_spans(std::string_view text) {
   std::string result;
-  for (std::size_t open = text.find('`'), close = 0;
-       open != std::string_view::npos && (close = text.find('`', open + 1)) > open + 1 &&
-       close != std::string_view::npos;
-       open = text.find('`')) {
+  while (true) {
+    const std::size_t open = text.find('`');
+    if (open == std::string_view::npos) {
+      break;
+    }
+    const std::size_t close = text.find('`', open + 1);
+    if (close == std::string_view::npos || close == open + 1) {
+      break;
+    }
     result += escape_markdown(text.substr(0, open)) + printable(text.substr(open, close - open + 1));
     text.remove_prefix(close + 1);
+    // A backtick right after the span would lengthen its closing mark, so the rest is escaped.
     if (text.starts_with('`')) {
       break;
     }
@@ -110,25 +118,30 @@ struct MarkdownWriter {
   }
 };
 
+std::string markdown_blocks(const Section& section) {
+  std::string text;
+  for (const Block& block : section.blocks) {
+    text += std::visit(MarkdownWriter(), block);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string to_markdown(const Document& document) {
   std::string text = fmt::format("### {}\n\n**{}**\n\n", escape_markdown(document.title),
                                  escape_markdown(trim(document.verdict)));
-  for (const bool folded : {false, true}) {
-    for (const Section& section : document.sections) {
-      if ((section.weight != Section::Weight::main) != folded) {
-        continue;
-      }
-      text += folded ? fmt::format("<details><summary>{}</summary>\n\n",
-                                   replace_all(escape_markup(section.title), "@", "@<!-- -->"))
-                     : fmt::format("#### {}\n\n", escape_markdown(section.title));
-      for (const Block& block : section.blocks) {
-        text += std::visit(MarkdownWriter(), block);
-      }
-      text += folded ? "</details>\n\n" : "";
+  std::string folded;
+  for (const Section& section : document.sections) {
+    if (section.weight == Section::Weight::main) {
+      text += fmt::format("#### {}\n\n{}", escape_markdown(section.title), markdown_blocks(section));
+    } else {
+      const std::string title = replace_all(escape_markup(section.title), "@", "@<!-- -->");
+      folded +=
+          fmt::format("<details><summary>{}</summary>\n\n{}</details>\n\n", title, markdown_blocks(section));
     }
   }
+  text += folded;
   text.pop_back();
   return text;
 }

@@ -1,3 +1,4 @@
+// A report's figures as CSV and as Prometheus text.
 #include <fmt/format.h>
 
 #include <set>
@@ -18,7 +19,7 @@ class Metrics {
  public:
   struct Family {
     const char* help;
-    /// A series may stand only once, so equal labels share a value.
+    /// A series may stand only once, so of several values with equal labels the largest is kept.
     std::map<MetricLabels, double> series;
   };
 
@@ -27,7 +28,8 @@ class Metrics {
     for (const auto& [key, text] : labels) {
       plain[key] = printable(text);
     }
-    double& stored = families_.emplace(name, Family{help}).first->second.series[plain];
+    Family& family = families_.try_emplace(name, Family{help}).first->second;
+    double& stored = family.series[plain];
     stored = std::max(stored, value);
   }
 
@@ -77,6 +79,18 @@ void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metric
   }
 }
 
+void add_diff_metrics(const Diff& diff, Metrics& metrics) {
+  for (const TimeChange& change : diff.times) {
+    for (const auto& [statistic, time] : {std::pair{"before", change.time.before},
+                                          {"after", change.time.after},
+                                          {"noise", change.time.noise}}) {
+      metrics.set("diff_seconds", "A phase before and after.",
+                  {{"subject", change.subject}, {"phase", change.phase.str()}, {"statistic", statistic}},
+                  in_seconds(time));
+    }
+  }
+}
+
 Metrics metrics_of(const Report& report) {
   Metrics metrics;
   metrics.set("exit_status", "The status that gpuprobe ended with.", {{"command", report.command.str()}},
@@ -89,7 +103,7 @@ Metrics metrics_of(const Report& report) {
                 1);
   }
   for (const Timing& timing : timings_of(report)) {
-    const Gpu* gpu = find_gpu(report, timing.gpu.value_or(-1));
+    const Gpu* gpu = timing.gpu ? find_gpu(report, *timing.gpu) : nullptr;
     metrics.set("phase_seconds", "The median time of a phase.",
                 {{"model", gpu != nullptr ? gpu->name : ""},
                  {"gpu", gpu != nullptr ? std::to_string(gpu->index) : ""},
@@ -105,14 +119,8 @@ Metrics metrics_of(const Report& report) {
                   static_cast<double>(target.jit_ptx_bytes));
     }
   }
-  for (const TimeChange& change : report.diff ? report.diff->times : std::vector<TimeChange>()) {
-    for (const auto& [statistic, time] : {std::pair{"before", change.time.before},
-                                          {"after", change.time.after},
-                                          {"noise", change.time.noise}}) {
-      metrics.set("diff_seconds", "A phase before and after.",
-                  {{"subject", change.subject}, {"phase", change.phase.str()}, {"statistic", statistic}},
-                  in_seconds(time));
-    }
+  if (report.diff) {
+    add_diff_metrics(*report.diff, metrics);
   }
   if (report.fleet) {
     add_fleet_metrics(report, *report.fleet, metrics);
@@ -122,7 +130,7 @@ Metrics metrics_of(const Report& report) {
 
 std::string csv_field(std::string text) {
   // A spreadsheet would run these as a formula.
-  if (const std::string_view start = trim(text).substr(0, 1); !start.empty() && contains("=+-@", start)) {
+  if (starts_with_any(trim(text), {"=", "+", "-", "@"})) {
     text.insert(0, "'");
   }
   return text.find_first_of(",;\" ") == std::string::npos

@@ -5,30 +5,34 @@
 #include "gpuprobe/render/chart_scale.hpp"
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/escape.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::render {
 namespace {
 
 constexpr std::array series_marks{"●", "■", "◆", "▲", "✕", "○"};
 
-std::string percent_of_width(double share) {
-  return fmt::format("{:.2f}%", (share > 0 ? std::min(share, 1.0) : 0) * 100);
-}
+std::string percent_of_width(double share) { return fmt::format("{:.2f}%", clamp_share(share) * 100); }
 
 std::string svg_text(const std::string& x, double y, std::string_view anchor, std::string_view text) {
   return fmt::format(R"(<text x="{}" y="{:.1f}" text-anchor="{}">{}</text>)", x, y, anchor,
                      escape_markup(text));
 }
 
+/// Spans under this process id sum up the whole command, and the others belong to one of its processes.
+constexpr int whole_command_pid = 0;
+
 std::string timeline_lane(const PhaseName& phase, const std::vector<Span>& spans, Millis length,
                           const std::string& marker) {
+  constexpr double narrowest_span = 0.002;
   std::string lane = fmt::format(R"(<div>{}</div><svg height="16">)", escape_markup(phase_label(phase)));
   for (const Span& span : spans) {
-    if (span.pid == 0 && span.phase == phase) {
+    if (span.pid == whole_command_pid && span.phase == phase) {
       lane += fmt::format(
           R"(<rect class="span" x="{}" width="{}" y="2" height="12"><title>{} at {}</title></rect>)",
-          percent_of_width(span.start / length), percent_of_width(std::max(span.duration / length, 0.002)),
-          format_duration(span.duration), format_duration(span.start));
+          percent_of_width(span.start / length),
+          percent_of_width(std::max(span.duration / length, narrowest_span)), format_duration(span.duration),
+          format_duration(span.start));
     }
   }
   return lane + marker + "</svg>\n";
@@ -89,11 +93,12 @@ std::string timeline_svg(const Timeline& timeline) {
                                  : "";
   std::string html = fmt::format(R"(<figure><figcaption>Timeline{}</figcaption><div class="lanes">)",
                                  marker.empty() ? "" : "; the dashed line is the first kernel");
+  constexpr std::size_t most_lanes = 32;
   std::vector<PhaseName> phases;
   for (const Span& span : timeline.spans) {
-    if (span.pid == 0 && std::find(phases.begin(), phases.end(), span.phase) == phases.end() &&
-        phases.size() < 32) {
-      html += timeline_lane(phases.emplace_back(span.phase), timeline.spans, length, marker);
+    if (span.pid == whole_command_pid && !includes(phases, span.phase) && phases.size() < most_lanes) {
+      phases.push_back(span.phase);
+      html += timeline_lane(span.phase, timeline.spans, length, marker);
     }
   }
   return fmt::format("{}<div></div><svg height=\"18\">{}{}{}</svg></div></figure>\n", html,

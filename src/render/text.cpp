@@ -6,15 +6,32 @@
 namespace gpuprobe::render {
 namespace {
 
+const char* ansi_colour(Severity severity) {
+  constexpr const char* red = "31";
+  constexpr const char* yellow = "33";
+  constexpr const char* cyan = "36";
+  switch (severity) {
+    case Severity::error:
+      return red;
+    case Severity::warning:
+      return yellow;
+    case Severity::info:
+      break;
+  }
+  return cyan;
+}
+
 class TextWriter {
  public:
   explicit TextWriter(bool colour) : colour_(colour) {}
 
   /// Styles each line apart, so that a pager can cut anywhere.
   [[nodiscard]] std::string bold(const std::string& lines) const {
-    return colour_ ? "\x1b[1m" + replace_all(lines.substr(0, lines.size() - 1), "\n", "\x1b[0m\n\x1b[1m") +
-                         "\x1b[0m\n"
-                   : lines;
+    if (!colour_) {
+      return lines;
+    }
+    const std::string without_last_newline = lines.substr(0, lines.size() - 1);
+    return "\x1b[1m" + replace_all(without_last_newline, "\n", "\x1b[0m\n\x1b[1m") + "\x1b[0m\n";
   }
 
   std::string operator()(const Paragraph& paragraph) const { return wrap_text(paragraph.text, "  "); }
@@ -29,10 +46,7 @@ class TextWriter {
       const std::string tag = fmt::format("{}[{}]", name_of(finding.severity), printable(finding.code));
       std::string text = wrap_text(finding.summary, tag + "  ", 2);
       if (colour_) {
-        constexpr std::array colours{"36", "33", "31"};
-        text.replace(
-            0, tag.size(),
-            fmt::format("\x1b[1;{}m{}\x1b[0m", colours.at(static_cast<std::size_t>(finding.severity)), tag));
+        text.replace(0, tag.size(), fmt::format("\x1b[1;{}m{}\x1b[0m", ansi_colour(finding.severity), tag));
       }
       if (finding.arch && contains(finding.subject, "/")) {
         text += wrap_text(finding.subject, "  File: ");
@@ -63,7 +77,7 @@ std::string to_text(const Document& document, bool colour) {
   const TextWriter writer(colour);
   std::string text = writer.bold(wrap_text(document.verdict));
   for (const Section& section : document.sections) {
-    if (section.weight == Section::Weight::appendix) {
+    if (section.weight == Section::Weight::appendix || section.blocks.empty()) {
       continue;
     }
     // Findings carry their own headings.
@@ -74,7 +88,10 @@ std::string to_text(const Document& document, bool colour) {
       const std::string lines = std::visit(writer, block);
       const bool after_heading =
           &block == &section.blocks.front() && !std::holds_alternative<FindingList>(block);
-      text += (lines.empty() || after_heading ? "" : "\n") + lines;
+      if (!lines.empty() && !after_heading) {
+        text += "\n";
+      }
+      text += lines;
     }
   }
   return text;

@@ -7,6 +7,7 @@
 
 #include "gpuprobe/render/chart_scale.hpp"
 #include "gpuprobe/util/escape.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::render {
 namespace {
@@ -14,6 +15,20 @@ namespace {
 constexpr std::size_t column_gap = 2;
 
 std::string finish_line(std::string line) { return line.erase(line.find_last_not_of(' ') + 1) + "\n"; }
+
+/// The widest column of paths that can still give up room.
+std::optional<std::size_t> widest_path_column(const Table& table, const std::vector<std::size_t>& widths) {
+  constexpr std::size_t narrowest_path = 20;
+  std::optional<std::size_t> widest;
+  std::size_t to_beat = narrowest_path;
+  for (std::size_t at = 0; at < widths.size(); ++at) {
+    if (table.columns[at].kind == Column::Kind::path && widths[at] > to_beat) {
+      widest = at;
+      to_beat = widths[at];
+    }
+  }
+  return widest;
+}
 
 std::vector<std::size_t> column_widths(const Table& table, std::size_t room) {
   std::vector<std::size_t> widths(table.columns.size());
@@ -26,21 +41,14 @@ std::vector<std::size_t> column_widths(const Table& table, std::size_t room) {
   for (const Table::Row& row : table.rows) {
     widen(row.cells);
   }
-  // Paths give way, the widest first, but never down to nothing.
-  constexpr std::size_t narrowest_path = 20;
-  for (std::size_t total = std::accumulate(widths.begin(), widths.end(), column_gap * widths.size());
-       total > room; --total) {
-    std::size_t* widest = nullptr;
-    for (std::size_t at = 0; at < widths.size(); ++at) {
-      widest = table.columns[at].kind == Column::Kind::path &&
-                       widths[at] > (widest != nullptr ? *widest : narrowest_path)
-                   ? &widths[at]
-                   : widest;
-    }
-    if (widest == nullptr) {
+  std::size_t total = std::accumulate(widths.begin(), widths.end(), column_gap * widths.size());
+  while (total > room) {
+    const auto widest = widest_path_column(table, widths);
+    if (!widest) {
       break;
     }
-    --*widest;
+    --widths[*widest];
+    --total;
   }
   return widths;
 }
@@ -57,36 +65,59 @@ std::string cells_text(const std::vector<Cell>& cells, const std::vector<Column>
   return line;
 }
 
+char chart_mark(Method method) {
+  static const std::map<Method, char> marks{{Method::pageable, 'o'},   {Method::pinned, 'p'},
+                                            {Method::registered, 'R'}, {Method::mapped, 'm'},
+                                            {Method::gdrcopy, 'g'},    {Method::peer, 'x'}};
+  return marks.at(method);
+}
+
+/// Whether the word is a unit, perhaps with punctuation after it.
+bool is_unit(std::string_view word) {
+  constexpr auto units =
+      std::to_array<std::string_view>({"s", "ms", "µs", "B", "kB", "MB", "GB", "KiB", "MiB", "GiB", "GB/s"});
+  constexpr std::size_t longest = 5;
+  return word.size() <= longest && includes(units, word.substr(0, word.find_first_of(".,;:)")));
+}
+
+/// The pieces between which a line may break: words, except that a number stays with its unit.
+Strings unbreakable_pieces(std::string_view text) {
+  Strings pieces;
+  for (std::string& word : split(printable(text), " ")) {
+    const bool after_number =
+        !pieces.empty() && std::isdigit(static_cast<unsigned char>(pieces.back().back())) != 0;
+    if (after_number && is_unit(word)) {
+      pieces.back() += " " + word;
+    } else {
+      pieces.push_back(std::move(word));
+    }
+  }
+  return pieces;
+}
+
 }  // namespace
 
 std::string wrap_text(std::string_view text, const std::string& lead, std::optional<std::size_t> indent) {
   std::string result;
   std::string line = lead;
-  bool fresh = true;
-  // A number stays with its unit.
-  Strings words;
-  for (auto& word : split(printable(text), " ")) {
-    const bool unit = !words.empty() && word.size() <= 5 &&
-                      std::isdigit(static_cast<unsigned char>(words.back().back())) != 0 &&
-                      contains(" s ms µs B kB MB GB KiB MiB GiB GB/s ",
-                               " " + word.substr(0, word.find_first_of(".,;:)")) + " ");
-    unit ? words.back() += " " + word : words.emplace_back(std::move(word));
-  }
-  for (const auto& word : words) {
-    if (!fresh && display_width(line) + 1 + display_width(word) > text_width) {
-      result += finish_line(std::exchange(line, std::string(indent.value_or(display_width(lead)), ' ')));
-      fresh = true;
+  bool has_words = false;
+  for (const auto& word : unbreakable_pieces(text)) {
+    if (has_words && display_width(line) + 1 + display_width(word) > text_width) {
+      result += finish_line(line);
+      line.assign(indent.value_or(display_width(lead)), ' ');
+    } else if (has_words) {
+      line += ' ';
     }
-    line.append(fresh ? "" : " ").append(word);
-    fresh = false;
+    line += word;
+    has_words = true;
   }
   return result + finish_line(line);
 }
 
 std::string bar_text(double length, std::size_t width) {
   constexpr std::array partial{"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
-  const auto eighths = static_cast<std::size_t>(
-      std::lround((length > 0 ? std::min(length, 1.0) : 0) * static_cast<double>(8 * width)));
+  const auto eighths =
+      static_cast<std::size_t>(std::lround(clamp_share(length) * static_cast<double>(8 * width)));
   std::string bar;
   for (std::size_t full = 0; full < eighths / 8; ++full) {
     bar += "█";
@@ -102,8 +133,8 @@ std::string table_text(const Table& table) {
   for (const Table::Row& row : table.rows) {
     std::string line = cells_text(row.cells, table.columns, widths).append(column_gap, ' ');
     if (row.bar) {
-      line += bar_text(row.bar->length, std::clamp(text_width - std::min(text_width, display_width(line)),
-                                                   narrowest_bar, widest_bar));
+      const std::size_t room = text_width - std::min(text_width, display_width(line));
+      line += bar_text(row.bar->length, std::clamp(room, narrowest_bar, widest_bar));
     }
     text += row.note.empty() ? finish_line(line) : wrap_text(row.note, line);
   }
@@ -112,23 +143,24 @@ std::string table_text(const Table& table) {
 
 std::string chart_text(const Chart& chart) {
   constexpr std::size_t columns = 57;
-  constexpr std::string_view marks = "opRmgx";
+  constexpr char several = '*';
   const ChartScale scale(chart);
   const std::size_t per_decade = scale.decades() > 5 ? 2 : 3;
   const std::size_t top = static_cast<std::size_t>(scale.decades()) * per_decade;
   const auto column_of = [&](std::uint64_t size) {
     return static_cast<std::size_t>(std::lround(scale.x(size) * (columns - 1)));
   };
+  const auto row_of = [&](Millis time) {
+    return static_cast<std::size_t>(std::lround(clamp_share(scale.y(time)) * static_cast<double>(top)));
+  };
   Strings grid(top + 1, std::string(columns, ' '));
   Strings legend;
   for (const Curve& curve : chart.curves) {
-    const char mark = marks.at(static_cast<std::size_t>(curve.method));
+    const char mark = chart_mark(curve.method);
     legend.push_back(fmt::format("{} {}", mark, name_of(curve.method)));
     for (const CopyPoint& point : curve.points) {
-      char& cell = grid.at(static_cast<std::size_t>(
-                               std::lround(scale.y(point.steady.median) * static_cast<double>(top))))
-                       .at(column_of(point.size_bytes));
-      cell = cell == ' ' || cell == mark ? mark : '*';
+      char& cell = grid.at(row_of(point.steady.median)).at(column_of(point.size_bytes));
+      cell = cell == ' ' || cell == mark ? mark : several;
     }
   }
   std::string text = "  " + printable(chart.title) + "\n";
@@ -142,8 +174,9 @@ std::string chart_text(const Chart& chart) {
     axis.resize(std::max(axis.size(), column_of(size)), ' ');
     axis += format_bytes(size) + " ";
   }
-  return text + finish_line(std::string(12, ' ') + axis) +
-         finish_line(std::string(12, ' ') + join(legend, "  ") + "  * several");
+  const std::string margin(12, ' ');
+  return text + finish_line(margin + axis) +
+         finish_line(fmt::format("{}{}  {} several", margin, join(legend, "  "), several));
 }
 
 }  // namespace gpuprobe::render

@@ -19,17 +19,18 @@ void add_warm_sections(const Report& report, Document& document) {
                number_column("compiled"), number_column("missing"), number_column("JIT"),
                number_column("from cache")}};
   for (const auto& [key, part] : by_file) {
+    const auto& [file, gpu] = key;
     using State = WarmModule::State;
     const std::size_t missing = count_modules(part, State::missing) + count_modules(part, State::failed);
     const auto time_cell = [](Millis time) { return time > Millis{} ? format_duration(time) : ""; };
-    table.rows.push_back(
-        {{base_name(key.first), std::to_string(key.second), std::to_string(part.modules.size()),
-          std::to_string(count_modules(part, State::cached)),
-          std::to_string(count_modules(part, State::compiled)), std::to_string(missing),
-          time_cell(compile_time(part)), time_cell(load_time(part))}});
+    table.rows.push_back({{base_name(file), std::to_string(gpu), std::to_string(part.modules.size()),
+                           std::to_string(count_modules(part, State::cached)),
+                           std::to_string(count_modules(part, State::compiled)), std::to_string(missing),
+                           time_cell(compile_time(part)), time_cell(load_time(part))}});
   }
   Section section{"Modules"};
-  add_table(section, table, 40);
+  constexpr std::size_t most_rows = 40;
+  add_table(section, table, most_rows);
   Strings notes;
   if (longest > Millis{}) {
     notes.push_back(fmt::format("Up to {} compiled at once; the longest module took {}.",

@@ -7,8 +7,10 @@
 namespace gpuprobe::worker {
 namespace {
 
+using AllocationKind = report::Allocation::Kind;
+
 template <class Allocate, class Free>
-void sample_allocation(const char* kind, std::size_t size, Allocate allocate, Free free) {
+void sample_allocation(AllocationKind kind, std::size_t size, Allocate allocate, Free free) {
   begin_phase(report::Phase::steady_allocation);
   allocate();
   free();
@@ -54,19 +56,20 @@ void time_steady_allocations(const DriverApi& cuda, CUdevice device) {
     }
     const auto allocate = [&] { cuda.allocate(&block, size); };
     const auto release = [&] { cuda.free(block); };
-    sample_allocation("device", size, allocate, release);
+    sample_allocation(AllocationKind::device, size, allocate, release);
     {
       const auto held = allocate_on_device(cuda, size);
-      sample_allocation("device_held", size, allocate, release);
+      sample_allocation(AllocationKind::device_held, size, allocate, release);
     }
     if (has_memory_pools(cuda, device)) {
       sample_allocation(
-          "pool", size, [&] { cuda.allocate_async(&block, size, nullptr); },
+          AllocationKind::pool, size, [&] { cuda.allocate_async(&block, size, nullptr); },
           [&] { cuda.free_async(block, nullptr); });
       cuda.synchronize();
     }
     sample_allocation(
-        "pinned", size, [&] { cuda.allocate_pinned(&pinned, size, 0U); }, [&] { cuda.free_pinned(pinned); });
+        AllocationKind::pinned, size, [&] { cuda.allocate_pinned(&pinned, size, 0U); },
+        [&] { cuda.free_pinned(pinned); });
   }
 }
 

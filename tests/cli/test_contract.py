@@ -20,9 +20,15 @@ def test_a_saved_report_opens_whole(probe, path):
     saved = json.loads(path.read_text())
     validator().validate(saved)
     assert holds(json.loads(probe.plain("show", path, "--json", "-").out), saved)
-    for option in ("--markdown", "--html", "--junit", "--trace", "--csv", "--prometheus"):
-        result = probe.plain("show", path, option, "-")
-        assert result.status == 0 and result.out
+
+
+@pytest.mark.parametrize("name", ["markdown", "html", "junit", "trace", "csv", "prometheus"])
+def test_each_option_of_show_gives_its_own_format(probe, name):
+    """The unit tests of render compare every saved report with its goldens; this checks the way to them."""
+    result = probe.plain("show", REPORTS / "fleet.json", f"--{name}", "-")
+    assert result.status == 0
+    golden = (ROOT / "tests/goldens" / REPORTS.name / f"fleet.{name}").read_text()
+    assert re.sub(r"<style>.*?</style>", "", result.out, flags=re.S).splitlines() == golden.splitlines()
 
 
 def test_every_command_that_reports_has_a_saved_report():

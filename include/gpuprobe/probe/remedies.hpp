@@ -6,7 +6,7 @@ namespace gpuprobe::probe {
 
 /// A change that needs no root, as a trial applies it and as a user does.
 struct Remedy {
-  std::string name;
+  report::RemedyKind kind = report::RemedyKind::control;
   std::string label;
   EnvironmentChanges environment;
   /// Another process keeps a context on the GPU.

@@ -7,6 +7,9 @@
 
 namespace gpuprobe::render {
 
+/// Brings a share into the range from 0 to 1. One that is not a number counts as 0.
+inline double clamp_share(double share) { return share > 0 ? std::min(share, 1.0) : 0; }
+
 /// Places a chart's points between 0 and 1. The time axis spans whole powers of ten.
 class ChartScale {
  public:
@@ -36,10 +39,11 @@ class ChartScale {
 
   /// Up to five sizes to label.
   [[nodiscard]] std::vector<std::uint64_t> size_marks() const {
+    constexpr double nearly_a_quarter = 0.249;
     std::vector<std::uint64_t> marks;
     for (std::uint64_t size = std::max<std::uint64_t>(smallest_, 1);
-         size <= largest_ && size < std::uint64_t{1} << 62U; size *= 2) {
-      if (marks.empty() || x(size) - x(marks.back()) >= 0.249) {
+         size <= largest_ && size <= UINT64_MAX / 4; size *= 2) {
+      if (marks.empty() || x(size) - x(marks.back()) >= nearly_a_quarter) {
         marks.push_back(size);
       }
     }
@@ -47,12 +51,21 @@ class ChartScale {
   }
 
  private:
-  static double decade(Millis time) { return std::log10(std::clamp(time.count(), 1e-6, 1e8)); }
+  // The axis never reaches below a nanosecond or above about a day, as powers of ten of a millisecond.
+  static constexpr int lowest_decade = -6;
+  static constexpr int highest_decade = 8;
+
+  static double decade(Millis time) {
+    if (!(time > Millis{})) {
+      return lowest_decade;
+    }
+    return std::clamp<double>(std::log10(time.count()), lowest_decade, highest_decade);
+  }
 
   std::uint64_t smallest_ = UINT64_MAX;
   std::uint64_t largest_ = 0;
-  int low_ = 8;
-  int high_ = -6;
+  int low_ = highest_decade;
+  int high_ = lowest_decade;
 };
 
 }  // namespace gpuprobe::render

@@ -45,14 +45,18 @@ struct Distribution {
 };
 
 struct Allocation {
-  std::string kind;
+  enum class Kind { device, device_held, pool, pinned };
+  friend constexpr auto names_of(Kind /*tag*/) {
+    return std::array{"device", "device_held", "pool", "pinned"};
+  }
+
+  Extensible<Kind> kind;
   std::uint64_t size_bytes = 0;
   Distribution allocate;
   Distribution free;
 
   static void fields(auto& self, auto&& visit) {
-    visit("kind", self.kind, "device, device_held (another block stays allocated), pool or pinned.",
-          vocabulary);
+    visit("kind", self.kind, "device, device_held (another block stays allocated), pool or pinned.");
     visit("size_bytes", self.size_bytes, "Size of each block.");
     visit("allocate", self.allocate, "Time to allocate.");
     visit("free", self.free, "Time to free.");

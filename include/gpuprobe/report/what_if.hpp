@@ -5,8 +5,25 @@
 
 namespace gpuprobe::report {
 
+/// What a trial changes. `control` changes nothing, and `combined` is all that helped.
+enum class RemedyKind {
+  control,
+  warm_cache,
+  lazy_loading,
+  eager_loading,
+  one_gpu,
+  one_queue,
+  loader_threads,
+  hold_open,
+  combined
+};
+constexpr auto names_of(RemedyKind /*tag*/) {
+  return std::array{"control",   "warm_cache",     "lazy_loading", "eager_loading", "one_gpu",
+                    "one_queue", "loader_threads", "hold_open",    "combined"};
+}
+
 struct Trial {
-  std::string name;
+  Extensible<RemedyKind> name;
   std::string label;
   Strings commands;
   std::optional<std::string> skipped;
@@ -20,8 +37,7 @@ struct Trial {
   static void fields(auto& self, auto&& visit) {
     visit("name", self.name,
           "control, warm_cache, lazy_loading, eager_loading, one_gpu, one_queue, loader_threads, hold_open "
-          "or combined.",
-          vocabulary);
+          "or combined.");
     visit("label", self.label, "The same for people.", vocabulary);
     visit("commands", self.commands, "Shell lines that apply it.");
     visit("skipped", self.skipped, "Why it was not tried.");
