@@ -76,7 +76,7 @@ Table other_phases(const Gpu& gpu, bool has_waterfall) {
 }
 
 std::string allocation_label(const Allocation& allocation) {
-  return allocation.kind == Allocation::Kind::device_held ? "device, another held" : allocation.kind.str();
+  return allocation.kind == AllocationKind::device_held ? "device, another held" : allocation.kind.str();
 }
 
 Table allocation_table(const Gpu& gpu) {

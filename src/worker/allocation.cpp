@@ -7,7 +7,7 @@
 namespace gpuprobe::worker {
 namespace {
 
-using AllocationKind = report::Allocation::Kind;
+using report::AllocationKind;
 
 template <class Allocate, class Free>
 void sample_allocation(AllocationKind kind, std::size_t size, Allocate allocate, Free free) {

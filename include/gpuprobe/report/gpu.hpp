@@ -44,13 +44,13 @@ struct Distribution {
   }
 };
 
-struct Allocation {
-  enum class Kind { device, device_held, pool, pinned };
-  friend constexpr auto names_of(Kind /*tag*/) {
-    return std::array{"device", "device_held", "pool", "pinned"};
-  }
+enum class AllocationKind { device, device_held, pool, pinned };
+constexpr auto names_of(AllocationKind /*tag*/) {
+  return std::array{"device", "device_held", "pool", "pinned"};
+}
 
-  Extensible<Kind> kind;
+struct Allocation {
+  Extensible<AllocationKind> kind;
   std::uint64_t size_bytes = 0;
   Distribution allocate;
   Distribution free;
