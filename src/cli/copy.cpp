@@ -1,7 +1,9 @@
 #include "gpuprobe/probe/copy.hpp"
 
+#include "gpuprobe/cli/machine_facts.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::cli {
 namespace {
@@ -43,16 +45,24 @@ class CopyCommand : public Subcommand {
 
   int run(const Strings& command_line) override {
     report::Report report = reporting_.begin(command_line);
-    const auto sizes = parse_sizes(sizes_);
-    probe::describe_machine().copy_to(report);
-    {
-      probe::Bench bench(report, gpus_.parsed());
-      probe::measure_copies(bench, sizes);
-    }
+    measure(report, parse_sizes(sizes_));
     return reporting_.finish(report);
   }
 
  private:
+  void measure(report::Report& report, const std::vector<std::uint64_t>& sizes) const {
+    const probe::Machine machine = probe::describe_machine();
+    add_machine(report, machine);
+    const GpuChoice choice = gpus_.parsed();
+    probe::WorkerLauncher launcher(choice.timeout);
+    const probe::GpuInventory inventory = probe::discover_gpus(launcher, machine.driver, choice.selectors);
+    add_inventory(report, inventory);
+
+    probe::CopyTimes times = probe::measure_copies(launcher, inventory.gpus, sizes);
+    report.copy = std::move(times.copy);
+    append(report.failures, std::move(times.failures));
+  }
+
   GpuOptions gpus_;
   Reporting reporting_;
   std::string sizes_ = "1..256MiB";

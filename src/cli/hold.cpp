@@ -1,9 +1,44 @@
+#include "gpuprobe/cli/machine_facts.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/diagnose/diagnose.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
 
 namespace gpuprobe::cli {
 namespace {
+
+/// Holds the GPUs open. Returns only if one of them cannot be held, or no longer is.
+report::Failure hold_until_failure(probe::WorkerLauncher& launcher,
+                                   const std::vector<probe::SelectedGpu>& gpus) {
+  probe::Failures failures;
+  std::vector<probe::Holder> holders;
+  for (const probe::SelectedGpu& gpu : gpus) {
+    holders.push_back(launcher.hold(gpu));
+    probe::add_failure(failures, gpu, holders.back().failure);
+  }
+  launcher.progress().clear();
+  if (failures.empty()) {
+    log_line(fmt::format("holding {} open until stopped", counted(holders.size(), "GPU")));
+  }
+  while (failures.empty()) {
+    for (std::size_t at = 0; at < holders.size(); ++at) {
+      probe::WorkerProcess& process = *holders[at].process;
+      probe::WorkerProcess::await_any({&process});
+      // A worker that holds a GPU is silent, so any event means that it has ended.
+      for (const worker::Event& event : process.take_events()) {
+        probe::add_failure(failures, gpus[at], event.failure.value_or(report::Failure()));
+      }
+    }
+  }
+  return failures.front();
+}
+
+std::string cause_of(const report::Failure& failure, const probe::Machine& machine,
+                     const probe::GpuInventory& inventory) {
+  report::Report facts;
+  add_machine(facts, machine);
+  add_inventory(facts, inventory);
+  return diagnose::explain_failure(facts, failure).summary;
+}
 
 class HoldCommand : public Subcommand {
  public:
@@ -13,28 +48,15 @@ class HoldCommand : public Subcommand {
   }
 
   int run(const Strings& /*command_line*/) override {
-    report::Report report;
-    probe::describe_machine().copy_to(report);
-    probe::Bench bench(report, gpus_.parsed());
-    bench.discover();
-    std::vector<std::unique_ptr<probe::WorkerProcess>> holders;
-    for (const probe::Seat& seat : bench.seats()) {
-      holders.push_back(bench.hold(seat));
-    }
-    bench.progress().clear();
-    if (report.failures.empty()) {
-      log_line(fmt::format("holding {} open until stopped", counted(holders.size(), "GPU")));
-    }
-    while (report.failures.empty()) {
-      for (std::size_t at = 0; at < holders.size(); ++at) {
-        probe::WorkerProcess::await_any({holders[at].get()});
-        for (const worker::Event& event : holders[at]->take_events()) {
-          bench.record(bench.seats()[at], event.failure.value_or(report::Failure()));
-        }
-      }
-    }
+    const probe::Machine machine = probe::describe_machine();
+    const GpuChoice choice = gpus_.parsed();
+    probe::WorkerLauncher launcher(choice.timeout);
+    const probe::GpuInventory inventory = probe::discover_gpus(launcher, machine.driver, choice.selectors);
+    const report::Failure failure =
+        inventory.failure ? *inventory.failure : hold_until_failure(launcher, inventory.gpus);
+    launcher.progress().clear();
     log_line(fmt::format("cannot hold the GPU open: {}; `gpuprobe init` says more",
-                         diagnose::explain_failure(report, report.failures.front()).summary));
+                         cause_of(failure, machine, inventory)));
     return diagnose::exit_status::not_measured;
   }
 

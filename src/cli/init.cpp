@@ -1,8 +1,10 @@
 #include "gpuprobe/binary/elf_file.hpp"
+#include "gpuprobe/cli/machine_facts.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/probe/cold_start.hpp"
 #include "gpuprobe/probe/what_if.hpp"
+#include "gpuprobe/report/lookup.hpp"
 
 namespace gpuprobe::cli {
 namespace {
@@ -37,21 +39,48 @@ class InitCommand : public Subcommand {
       cold_.runtime = fs::absolute(runtime_);
     }
     const std::vector<scan::FoundFile> files = files_.find_local(paths_, report);
-    probe::describe_machine().copy_to(report);
-    {
-      probe::Bench bench(report, gpus_.parsed());
-      probe::measure_cold_start(bench, cold_);
-      probe::judge_for_gpus(bench, files);
-      const auto compiled =
-          probe::measure_file_jit(bench, files, budget > Millis{} ? std::optional(budget) : std::nullopt);
-      if (what_if_) {
-        probe::try_remedies(bench, files, compiled);
-      }
-    }
+    measure(report, files, budget > Millis{} ? std::optional(budget) : std::nullopt);
     return reporting_.finish(report);
   }
 
  private:
+  void measure(report::Report& report, const std::vector<scan::FoundFile>& files,
+               std::optional<Millis> jit_budget) const {
+    const probe::Machine machine = probe::describe_machine();
+    add_machine(report, machine);
+    const GpuChoice choice = gpus_.parsed();
+    probe::WorkerLauncher launcher(choice.timeout);
+
+    const probe::ColdStarts starts =
+        probe::measure_cold_starts(launcher, machine.driver, choice.selectors, cold_);
+    const probe::GpuInventory& inventory = starts.inventory;
+    add_inventory(report, inventory);
+    report.gpus = starts.gpus;
+    report.runtime = starts.runtime;
+    append(report.failures, starts.failures);
+
+    const probe::FileJit jit =
+        probe::measure_file_jit(launcher, probe::one_per_model(inventory.gpus, report.failures), files,
+                                probe::judge_for_gpus(inventory.gpus, files), machine.cache, jit_budget);
+    report.files = jit.files;
+    append(report.failures, jit.failures);
+
+    if (!what_if_) {
+      return;
+    }
+    for (const probe::SelectedGpu& gpu : probe::one_per_model(inventory.gpus, report.failures)) {
+      const probe::TrialFiles trial_files{.found = files,
+                                          .measured = jit,
+                                          .jit = report::total_jit(report, gpu.facts.arch),
+                                          .jit_basis = report::jit_basis(report, gpu.facts.arch)};
+      const probe::RemedyTrials trials = probe::try_remedies(launcher, inventory, gpu, trial_files);
+      if (trials.what_if) {
+        report.what_if.push_back(*trials.what_if);
+      }
+      append(report.failures, trials.failures);
+    }
+  }
+
   GpuOptions gpus_;
   FileOptions files_;
   Reporting reporting_;

@@ -1,5 +1,7 @@
 #include "gpuprobe/cli/options.hpp"
 
+#include "gpuprobe/util/ranges.hpp"
+
 namespace gpuprobe::cli {
 
 CLI::Option* add_repeatable(CLI::App& app, const std::string& name, Strings& values, const std::string& type,
@@ -34,17 +36,17 @@ GpuOptions::GpuOptions(CLI::App& app) {
       ->type_name("DURATION");
 }
 
-probe::ProbeOptions GpuOptions::parsed() const {
-  probe::ProbeOptions options{selectors_ == Strings{"all"} ? Strings() : selectors_,
-                              duration_option("--timeout", timeout_)};
+GpuChoice GpuOptions::parsed() const {
+  GpuChoice options{selectors_ == Strings{"all"} ? Strings() : selectors_,
+                    duration_option("--timeout", timeout_)};
   if (options.timeout <= Millis{}) {
     throw Error("--timeout must be more than 0");
   }
   for (const auto& selector : options.selectors) {
     const std::string text = lower(selector);
-    const std::size_t digits = text.starts_with("gpu-") || text.starts_with("mig-") ? 4 : 0;
-    if (text.size() == digits || text.starts_with('-') ||
-        text.find_first_not_of("0123456789abcdef-", digits) != std::string::npos) {
+    const std::size_t prefix_length = text.starts_with("gpu-") || text.starts_with("mig-") ? 4 : 0;
+    if (text.size() == prefix_length || text.starts_with('-') ||
+        text.find_first_not_of("0123456789abcdef-", prefix_length) != std::string::npos) {
       throw Error("--gpu takes an index such as 0, or a UUID from `nvidia-smi -L`, not '{}'", selector);
     }
   }
@@ -69,7 +71,7 @@ std::vector<scan::FoundFile> FileOptions::find_local(const Strings& paths, repor
   options.follow = dependencies_ ? scan::Follow::everything : scan::Follow::executables;
   scan::ScanResult result = scan::search_targets(paths, options);
   for (const report::Unreadable& input : result.unreadable) {
-    if (std::find(paths.begin(), paths.end(), input.path) != paths.end()) {
+    if (includes(paths, input.path)) {
       throw Error("cannot read {}: {}", input.path, input.reason);
     }
   }

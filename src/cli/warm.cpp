@@ -1,9 +1,12 @@
 #include "gpuprobe/probe/warm.hpp"
 
+#include "gpuprobe/cli/machine_facts.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/host/host.hpp"
+#include "gpuprobe/probe/file_jit.hpp"
 #include "gpuprobe/report/load.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::cli {
 namespace {
@@ -64,20 +67,43 @@ class WarmCommand : public Subcommand {
       paths.insert(paths.end(), meant.begin(), meant.end());
     }
     const std::vector<scan::FoundFile> files = files_.find_local(paths, report);
-    probe::describe_machine().copy_to(report);
-    {
-      probe::Bench bench(report, gpus_.parsed());
-      probe::warm_cache(bench, files,
-                        {.mode = check_ ? report::Warm::Mode::check
-                                        : (dry_run_ ? report::Warm::Mode::dry_run : report::Warm::Mode::fill),
-                         .cache = cache_.empty() ? std::nullopt : std::optional(cache_),
-                         .jobs = jobs_ != 0 ? std::optional(jobs_) : std::nullopt,
-                         .shared = shared_});
-    }
+    warm(report, files);
     return reporting_.finish(report);
   }
 
  private:
+  [[nodiscard]] probe::WarmOptions warm_options() const {
+    probe::WarmOptions options{.shared = shared_};
+    if (check_) {
+      options.mode = report::Warm::Mode::check;
+    } else if (dry_run_) {
+      options.mode = report::Warm::Mode::dry_run;
+    }
+    if (!cache_.empty()) {
+      options.cache = cache_;
+    }
+    if (jobs_ != 0) {
+      options.jobs = jobs_;
+    }
+    return options;
+  }
+
+  void warm(report::Report& report, const std::vector<scan::FoundFile>& files) const {
+    const probe::WarmOptions options = warm_options();
+    probe::Machine machine = probe::describe_machine();
+    machine.cache = probe::cache_to_warm(options);
+    add_machine(report, machine);
+    const GpuChoice choice = gpus_.parsed();
+    probe::WorkerLauncher launcher(choice.timeout);
+    const probe::GpuInventory inventory = probe::discover_gpus(launcher, machine.driver, choice.selectors);
+    add_inventory(report, inventory);
+    report.files = probe::judge_for_gpus(inventory.gpus, files);
+
+    probe::WarmResult result = probe::warm_cache(launcher, inventory, machine.cache, files, options);
+    report.warm = std::move(result.warm);
+    append(report.failures, std::move(result.failures));
+  }
+
   GpuOptions gpus_;
   FileOptions files_;
   Reporting reporting_;

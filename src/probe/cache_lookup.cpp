@@ -2,7 +2,6 @@
 
 #include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/host/jit_cache.hpp"
-#include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/util/atomic_write.hpp"
 
 namespace gpuprobe::probe {
@@ -10,10 +9,13 @@ namespace {
 
 /// The driver opens its compiler only on a cache miss. Empty files under the compiler's names turn every miss
 /// into a quick error.
-void look_up_without_compiler(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
-                              const fs::path& directory) {
-  const fs::path decoys = bench.scratch_directory();
-  for (const auto& version : {std::string("1"), report::driver_version(bench.report()).value_or("1")}) {
+PoolResult look_up_without_compiler(WorkerLauncher& launcher, const SelectedGpu& gpu,
+                                    const std::vector<ModuleJob*>& jobs, const fs::path& directory,
+                                    const report::Driver& driver) {
+  const fs::path decoys = launcher.scratch_directory();
+  const auto full_version =
+      driver.library && driver.library->version ? driver.library->version : driver.kernel_module_version;
+  for (const auto& version : {std::string("1"), full_version.value_or("1")}) {
     write_atomically(decoys / ("libnvidia-ptxjitcompiler.so." + version), "");
   }
   PoolOptions options{.environment = {{"CUDA_CACHE_PATH", directory.string()},
@@ -21,20 +23,20 @@ void look_up_without_compiler(Bench& bench, const Seat& seat, const std::vector<
                       .workers = 1};
   options.look_up = [](const worker::Event& event) {
     if (event.compiler_used) {
-      return LookUp::slow_miss;  // it could not be hidden
+      return LookUp::slow_miss;  // the empty files did not hide the compiler
     }
     return event.failure && event.failure->code == cuda::ErrorCode::jit_compiler_not_found ? LookUp::miss
                                                                                            : LookUp::done;
   };
-  load_modules(bench, seat, jobs, options);
+  return load_modules(launcher, gpu, jobs, options);
 }
 
 /// Relocatable modules need the compiler's linker even on a hit. They are loaded against a private cache of
 /// links to the real entries, in which a miss leaves a new one. That is a hit after all if the real cache has
 /// its name, as happens where this user may not list the cache.
-void look_up_in_mirror(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
-                       const fs::path& directory) {
-  const fs::path mirror = bench.scratch_directory();
+PoolResult look_up_in_mirror(WorkerLauncher& launcher, const SelectedGpu& gpu,
+                             const std::vector<ModuleJob*>& jobs, const fs::path& directory) {
+  const fs::path mirror = launcher.scratch_directory();
   fs::copy_file(directory / "index", mirror / "index");
   for (const auto& [name, size] : host::cache_entries(directory)) {
     if (host::cache_offers(directory, name)) {
@@ -49,23 +51,30 @@ void look_up_in_mirror(Bench& bench, const Seat& seat, const std::vector<ModuleJ
     const auto is_real = [&](const auto& entry) { return host::cache_offers(directory, entry.first); };
     return std::all_of(entries.begin(), entries.end(), is_real) ? LookUp::done : LookUp::slow_miss;
   };
-  load_modules(bench, seat, jobs, options);
+  return load_modules(launcher, gpu, jobs, options);
 }
 
 }  // namespace
 
-void look_up_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
-                     const fs::path& directory) {
+Failures look_up_modules(WorkerLauncher& launcher, const SelectedGpu& gpu,
+                         const std::vector<ModuleJob*>& jobs, const fs::path& directory,
+                         const report::Driver& driver) {
   std::vector<ModuleJob*> whole;
   std::vector<ModuleJob*> relocatable;
   // Smallest first, since a miss may have to be compiled before it shows.
   for (auto job = jobs.rbegin(); job != jobs.rend(); ++job) {
-    ((*job)->source.relocatable ? relocatable : whole).push_back(*job);
+    if ((*job)->source.relocatable) {
+      relocatable.push_back(*job);
+    } else {
+      whole.push_back(*job);
+    }
   }
-  look_up_without_compiler(bench, seat, whole, directory);
+  Failures failures;
+  add_failure(failures, gpu, look_up_without_compiler(launcher, gpu, whole, directory, driver).failure);
   if (!relocatable.empty() && path_exists(directory / "index")) {
-    look_up_in_mirror(bench, seat, relocatable, directory);
+    add_failure(failures, gpu, look_up_in_mirror(launcher, gpu, relocatable, directory).failure);
   }
+  return failures;
 }
 
 }  // namespace gpuprobe::probe

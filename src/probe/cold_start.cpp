@@ -1,5 +1,6 @@
 #include "gpuprobe/probe/cold_start.hpp"
 
+#include "gpuprobe/probe/context_size.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 
@@ -24,34 +25,68 @@ void record_phases(report::Gpu& gpu, const Outcome& outcome) {
   }
 }
 
-/// Returns false if the GPU failed.
-bool finish_run(Bench& bench, const Seat& seat, worker::Request request, const EnvironmentChanges& cache,
-                const Outcome& outcome) {
-  record_phases(bench.gpu(seat), outcome);
-  note_context_memory(bench, seat, outcome);
-  if (outcome.failure) {
-    bench.record(seat, *outcome.failure);
-    return false;
+worker::Request cold_start_request(const ColdStartOptions& options, int run) {
+  worker::Request request{.task = worker::Task::cold_start, .thorough = run == options.runs - 1};
+  if (options.runtime) {
+    request.runtime = worker::encode_path(*options.runtime);
   }
-  request.task = worker::Task::bare_runtime;
-  const Outcome bare = bench.run(seat, request, cache);
-  record_phases(bench.gpu(seat), bare);
-  if (auto runtime = bare.last(&worker::Event::runtime)) {
-    bench.report().runtime = std::move(runtime);
-  }
-  return !bare.failure;
+  return request;
 }
 
-void time_init_with_one_gpu(Bench& bench, int runs) {
-  const auto seats = bench.seats_by_model();
-  if (bench.report().visible_gpus <= 1 || seats.empty()) {
+/// A run's first worker, which starts CUDA through the driver, and the cache that it had.
+struct DriverStart {
+  EnvironmentChanges cache;
+  Outcome outcome;
+};
+
+/// Times the runs on one GPU, up to its first failure. `opening` stands in for the first run's first worker.
+void time_gpu(WorkerLauncher& launcher, const SelectedGpu& gpu, const ColdStartOptions& options,
+              const DriverStart* opening, ColdStarts& result) {
+  report::Gpu& timed = result.gpus.emplace_back(gpu.facts);
+  for (int run = 0; run < options.runs; ++run) {
+    launcher.set_activity(
+        fmt::format("{}, run {} of {}", report::gpu_label(timed.index), run + 1, options.runs));
+    worker::Request request = cold_start_request(options, run);
+    DriverStart start;
+    if (run == 0 && opening != nullptr) {
+      start = *opening;
+    } else {
+      start.cache = launcher.private_cache();
+      start.outcome = launcher.run_on(gpu, request, start.cache);
+    }
+    record_phases(timed, start.outcome);
+    if (const auto size = context_size(gpu, start.outcome.last(&worker::Event::used_memory))) {
+      timed.context_memory_bytes = size->bytes;
+      timed.context_memory_basis = size->basis;
+    }
+    if (start.outcome.failure) {
+      add_failure(result.failures, gpu, start.outcome.failure);
+      return;
+    }
+
+    request.task = worker::Task::bare_runtime;
+    const Outcome bare = launcher.run_on(gpu, request, start.cache);
+    record_phases(timed, bare);
+    if (auto runtime = bare.last(&worker::Event::runtime)) {
+      result.runtime = std::move(runtime);
+    }
+    if (bare.failure) {
+      add_failure(result.failures, gpu, bare.failure);
+      return;
+    }
+  }
+}
+
+void time_init_with_one_gpu(WorkerLauncher& launcher, int runs, ColdStarts& result) {
+  const std::vector<SelectedGpu> working = one_per_model(result.inventory.gpus, result.failures);
+  if (result.inventory.visible_gpus <= 1 || working.empty()) {
     return;
   }
-  bench.set_activity("one GPU visible");
-  report::Gpu& gpu = bench.gpu(seats.front());
+  launcher.set_activity("one GPU visible");
+  report::Gpu& gpu = *first_where(
+      result.gpus, [&](const report::Gpu& one) { return one.index == working.front().facts.index; });
   for (int run = 0; run < runs; ++run) {
-    const Outcome outcome =
-        bench.try_run({}, {.task = worker::Task::list}, {{"CUDA_VISIBLE_DEVICES", gpu.uuid}});
+    const Outcome outcome = launcher.run({.task = worker::Task::list}, {{"CUDA_VISIBLE_DEVICES", gpu.uuid}});
     if (const auto time = outcome.time_of(report::Phase::driver_init)) {
       report::add_sample(gpu, report::Phase::driver_init_one_gpu, *time);
     }
@@ -60,49 +95,23 @@ void time_init_with_one_gpu(Bench& bench, int runs) {
 
 }  // namespace
 
-void note_context_memory(Bench& bench, const Seat& seat, const Outcome& outcome) {
-  report::Gpu& gpu = bench.gpu(seat);
-  const auto used = outcome.last(&worker::Event::used_memory);
-  const report::Board* board = gpu.mig ? nullptr : report::find_board(bench.report(), gpu);
-  const std::uint64_t others = board != nullptr ? board->used_memory_bytes.value_or(0) : 0;
-  // The driver tells only what the whole GPU holds, so the rest must be known to be a context's own.
-  const bool alone = board != nullptr && board->process_count == 0;
-  const bool accounted = alone || (board != nullptr && board->used_memory_bytes) || used < 2 * GiB;
-  if (used && *used > others && accounted) {
-    gpu.context_memory_bytes = *used - others;
-    gpu.context_memory_basis = alone ? report::Basis::measured : report::Basis::estimated;
+ColdStarts measure_cold_starts(WorkerLauncher& launcher, const report::Driver& driver,
+                               const Strings& selectors, const ColdStartOptions& options) {
+  worker::Request request = cold_start_request(options, 0);
+  if (!selectors.empty()) {
+    request.selector = worker::encode_path(selectors.front());
   }
-}
+  DriverStart opening{.cache = launcher.private_cache()};
+  opening.outcome = launcher.run(request, opening.cache);
 
-void measure_cold_start(Bench& bench, const ColdStartOptions& options) {
-  const auto request_for = [&](int run) {
-    return worker::Request{
-        .task = worker::Task::cold_start,
-        .runtime = options.runtime ? std::optional(worker::encode_path(*options.runtime)) : std::nullopt,
-        .thorough = run == options.runs - 1};
-  };
-  // Nothing may touch the driver before the first sample, so that worker also lists the GPUs.
-  worker::Request opening = request_for(0);
-  if (!bench.options().selectors.empty()) {
-    opening.selector = worker::encode_path(bench.options().selectors.front());
+  ColdStarts result{.inventory = discover_gpus(launcher, driver, selectors, opening.outcome)};
+  for (const SelectedGpu& gpu : result.inventory.gpus) {
+    // The opening worker ran on the first selected GPU, unless that is a MIG instance that CUDA did not list.
+    const bool had_opening = result.gpus.empty() && gpu.environment.empty();
+    time_gpu(launcher, gpu, options, had_opening ? &opening : nullptr, result);
   }
-  const EnvironmentChanges first_cache = bench.private_cache();
-  const Outcome first = bench.try_run({}, opening, first_cache);
-  bench.discover(first);
-
-  for (const Seat& seat : bench.seats()) {
-    for (int run = 0; run < options.runs; ++run) {
-      bench.set_activity(
-          fmt::format("{}, run {} of {}", report::gpu_label(seat.index), run + 1, options.runs));
-      const bool made = run == 0 && &seat == &bench.seats().front() && seat.environment.empty();
-      const EnvironmentChanges cache = made ? first_cache : bench.private_cache();
-      if (!finish_run(bench, seat, request_for(run), cache,
-                      made ? first : bench.try_run(seat, request_for(run), cache))) {
-        break;
-      }
-    }
-  }
-  time_init_with_one_gpu(bench, options.runs);
+  time_init_with_one_gpu(launcher, options.runs, result);
+  return result;
 }
 
 }  // namespace gpuprobe::probe

@@ -1,52 +1,52 @@
 #include "gpuprobe/probe/context_size.hpp"
 
-#include "gpuprobe/probe/cold_start.hpp"
-#include "gpuprobe/report/lookup.hpp"
-
 namespace gpuprobe::probe {
 namespace {
 
-std::optional<std::uint64_t> empty_context_size(const report::Gpu& gpu, const report::Report& traced) {
-  report::Report scratch{.gpus = {gpu}};
-  Bench bench(scratch, {.timeout = Seconds(15)});
-  bench.set_activity("measuring an empty context");
-  scratch.driver.emplace().boards = bench.try_run({}, {.task = worker::Task::inventory})
-                                        .last(&worker::Event::boards)
-                                        .value_or(std::vector<report::Board>());
-  const Seat seat{
-      gpu.index,
-      0,
-      {{"CUDA_VISIBLE_DEVICES", gpu.uuid},
-       {"CUDA_DEVICE_MAX_CONNECTIONS", get_variable(traced.environment, "CUDA_DEVICE_MAX_CONNECTIONS")}}};
-  note_context_memory(bench, seat, bench.try_run(seat, {.task = worker::Task::trial}));
-  return scratch.gpus.front().context_memory_bytes;
+std::optional<ContextSize> measure_empty_context(const report::Gpu& facts, const Environment& environment) {
+  WorkerLauncher launcher(Seconds(15));
+  launcher.set_activity("measuring an empty context");
+  const auto boards = launcher.run({.task = worker::Task::inventory}).last(&worker::Event::boards);
+  const SelectedGpu gpu{.facts = facts,
+                        .board = boards ? board_of(facts, *boards) : std::nullopt,
+                        .environment = {{"CUDA_VISIBLE_DEVICES", facts.uuid},
+                                        {"CUDA_DEVICE_MAX_CONNECTIONS",
+                                         get_variable(environment, "CUDA_DEVICE_MAX_CONNECTIONS")}}};
+  const Outcome outcome = launcher.run_on(gpu, {.task = worker::Task::trial});
+  return context_size(gpu, outcome.last(&worker::Event::used_memory));
 }
 
 }  // namespace
 
-void estimate_context_sizes(report::Report& report) {
-  if (!report.run || report.run->starts.empty()) {
-    return;
+std::optional<ContextSize> context_size(const SelectedGpu& gpu, std::optional<std::uint64_t> used_bytes) {
+  constexpr std::uint64_t larger_than_any_context = 2 * GiB;
+  // NVML's figures are for a whole board, and say nothing about one of its MIG instances.
+  const report::Board board = gpu.board && !gpu.facts.mig ? *gpu.board : report::Board();
+  const std::uint64_t others = board.used_memory_bytes.value_or(0);
+  if (!used_bytes || *used_bytes <= others) {
+    return std::nullopt;
   }
-  const auto& contexts = report.run->starts.front().contexts;
-  if (contexts.size() < 2 &&
-      first_where(contexts, [](const report::Context& context) { return !context.used; }) == nullptr) {
-    return;
+  const bool alone = board.process_count == 0;
+  if (!alone && !board.used_memory_bytes && *used_bytes >= larger_than_any_context) {
+    return std::nullopt;
   }
-  std::map<std::string, std::optional<std::uint64_t>> by_model;
-  for (report::Gpu& gpu : report.gpus) {
+  return ContextSize{.bytes = *used_bytes - others,
+                     .basis = alone ? report::Basis::measured : report::Basis::estimated};
+}
+
+std::map<int, std::uint64_t> empty_context_sizes(const std::vector<report::Gpu>& gpus,
+                                                 const Environment& environment) {
+  std::map<std::string, std::optional<ContextSize>> by_model;
+  std::map<int, std::uint64_t> sizes;
+  for (const report::Gpu& gpu : gpus) {
     if (!by_model.contains(gpu.name)) {
-      by_model[gpu.name] = empty_context_size(gpu, report);
+      by_model[gpu.name] = measure_empty_context(gpu, environment);
     }
-    gpu.context_memory_bytes = by_model[gpu.name];
-    gpu.context_memory_basis =
-        gpu.context_memory_bytes ? std::optional(report::Basis::estimated) : std::nullopt;
-  }
-  for (report::Start& start : report.run->starts) {
-    for (report::Context& context : start.contexts) {
-      context.memory_bytes = report::find_gpu(report, context.gpu)->context_memory_bytes;
+    if (const auto& size = by_model[gpu.name]) {
+      sizes[gpu.index] = size->bytes;
     }
   }
+  return sizes;
 }
 
 }  // namespace gpuprobe::probe

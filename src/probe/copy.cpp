@@ -17,98 +17,121 @@ Sizes key_sizes(const Sizes& sizes) {
 
 std::vector<report::Curve> curves_of(const Outcome& outcome, report::Method method) {
   const auto note = outcome.failure ? outcome.failure->detail : outcome.skip_reason(report::Phase::transfer);
-  std::vector<report::Curve> curves{
-      {.method = method, .direction = report::Direction::to_device, .note = note},
-      {.method = method, .direction = report::Direction::to_host, .note = note}};
+  report::Curve to_device{.method = method, .direction = report::Direction::to_device, .note = note};
+  report::Curve to_host{.method = method, .direction = report::Direction::to_host, .note = note};
   for (const worker::Event& event : outcome.events) {
     if (event.curve) {
-      curves[event.curve->direction == report::Direction::to_device ? 0 : 1].points.push_back(
-          event.curve->points.at(0));
+      report::Curve& curve = event.curve->direction == report::Direction::to_device ? to_device : to_host;
+      append(curve.points, event.curve->points);
     }
   }
-  return curves;
+  return {to_device, to_host};
 }
 
-/// False if a worker failed in a way that the next would too.
-bool measure_methods(Bench& bench, const Seat& seat, const Sizes& sizes, report::Transfers& transfers) {
-  const EnvironmentChanges cache = bench.private_cache();
-  for (const report::Method method :
-       {report::Method::pageable, report::Method::pinned, report::Method::registered, report::Method::mapped,
-        report::Method::gdrcopy}) {
-    bench.set_activity(fmt::format("{}, {}", report::gpu_label(seat.index), name_of(method)));
-    const Outcome outcome = bench.run(seat,
-                                      {.task = worker::Task::copy,
-                                       .thorough = method == report::Method::pinned,
-                                       .method = method,
-                                       .sizes = sizes},
-                                      cache);
-    for (report::Curve& curve : curves_of(outcome, method)) {
-      transfers.curves.push_back(std::move(curve));
-    }
-    transfers.link = transfers.link ? transfers.link : outcome.last(&worker::Event::link);
-    if (outcome.failure && (outcome.failure->phase != report::Phase::transfer ||
-                            outcome.failure->kind == report::Failure::Kind::hang)) {
-      return false;
-    }
-  }
-  return true;
+/// Whether the next worker on that GPU would fail as well.
+bool is_lasting(const report::Failure& failure) {
+  return failure.phase != report::Phase::transfer || failure.kind == report::Failure::Kind::hang;
 }
 
-void measure_nodes(Bench& bench, const Seat& seat, const Sizes& sizes, const std::vector<int>& nodes,
-                   report::Transfers& transfers) {
-  for (const int node : nodes) {
-    bench.set_activity(fmt::format("{}, NUMA node {}", report::gpu_label(seat.index), node));
-    const Outcome outcome = bench.run(
-        seat, {.task = worker::Task::copy, .method = report::Method::pinned, .sizes = sizes, .node = node});
-    report::NodeResult& result = transfers.nodes.emplace_back(
-        report::NodeResult{.node = node, .curves = curves_of(outcome, report::Method::pinned)});
-    if (result.curves.front().note) {
-      result.skipped = result.curves.front().note;
-      result.curves.clear();
-    }
+/// Times the transfers of one GPU, in a worker for each method, each NUMA node, and its peers.
+class TransferTimer {
+ public:
+  TransferTimer(WorkerLauncher& launcher, const SelectedGpu& gpu, Failures& failures)
+      : launcher_(launcher), gpu_(gpu), failures_(failures) {
+    const host::DevicePlace place = host::locate_device(gpu.facts.pci_bus_id);
+    transfers_ = {.gpu = gpu.facts.index, .node = place.node, .cpus = place.cpus};
   }
-}
 
-void measure_peers(Bench& bench, const Seat& seat, const Sizes& sizes, report::Transfers& transfers) {
-  worker::Request request{.task = worker::Task::peer_copy, .sizes = sizes};
-  for (const Seat& other : bench.seats()) {
-    const bool failed = report::failure_of(bench.report(), other.index) != nullptr;
-    if (other.index != seat.index && !failed && !bench.gpu(other).mig) {
-      request.peers.push_back(other.ordinal);
+  [[nodiscard]] const report::Transfers& transfers() const { return transfers_; }
+
+  void measure_methods(const Sizes& sizes) {
+    using report::Method;
+    const EnvironmentChanges cache = launcher_.private_cache();
+    for (const Method method :
+         {Method::pageable, Method::pinned, Method::registered, Method::mapped, Method::gdrcopy}) {
+      const worker::Request request{
+          .task = worker::Task::copy, .thorough = method == Method::pinned, .method = method, .sizes = sizes};
+      const Outcome outcome = run(name_of(method), request, cache);
+      append(transfers_.curves, curves_of(outcome, method));
+      if (!transfers_.link) {
+        transfers_.link = outcome.last(&worker::Event::link);
+      }
+      if (outcome.failure && is_lasting(*outcome.failure)) {
+        broken_ = true;
+        return;
+      }
     }
   }
-  if (request.peers.empty() || bench.gpu(seat).mig) {
-    return;
-  }
-  bench.set_activity(report::gpu_label(seat.index) + ", peer to peer");
-  for (const worker::Event& event : bench.run(seat, request).events) {
-    if (event.curve) {
-      transfers.curves.push_back(*event.curve);
+
+  void measure_nodes(const Sizes& sizes, const std::vector<int>& nodes) {
+    if (broken_ || nodes.size() <= 1) {
+      return;
+    }
+    for (const int node : nodes) {
+      const worker::Request request{
+          .task = worker::Task::copy, .method = report::Method::pinned, .sizes = sizes, .node = node};
+      const auto curves = curves_of(run(fmt::format("NUMA node {}", node), request), request.method);
+      if (curves.front().note) {
+        transfers_.nodes.push_back({.node = node, .skipped = curves.front().note});
+      } else {
+        transfers_.nodes.push_back({.node = node, .curves = curves});
+      }
     }
   }
-}
+
+  void measure_peers(const Sizes& sizes, const std::vector<SelectedGpu>& gpus) {
+    worker::Request request{.task = worker::Task::peer_copy, .sizes = sizes};
+    for (const SelectedGpu& other : gpus) {
+      const bool failed = any_where(
+          failures_, [&](const report::Failure& failure) { return failure.gpu == other.facts.index; });
+      if (other.facts.index != gpu_.facts.index && !failed && !other.facts.mig) {
+        request.peers.push_back(other.ordinal);
+      }
+    }
+    if (broken_ || request.peers.empty() || gpu_.facts.mig) {
+      return;
+    }
+    const Outcome outcome = run("peer to peer", request);
+    for (const worker::Event& event : outcome.events) {
+      if (event.curve) {
+        transfers_.curves.push_back(*event.curve);
+      }
+    }
+  }
+
+ private:
+  Outcome run(std::string_view activity, const worker::Request& request,
+              const EnvironmentChanges& environment = {}) {
+    launcher_.set_activity(fmt::format("{}, {}", report::gpu_label(gpu_.facts.index), activity));
+    Outcome outcome = launcher_.run_on(gpu_, request, environment);
+    add_failure(failures_, gpu_, outcome.failure);
+    return outcome;
+  }
+
+  WorkerLauncher& launcher_;
+  const SelectedGpu& gpu_;
+  Failures& failures_;
+  report::Transfers transfers_;
+  bool broken_ = false;
+};
 
 }  // namespace
 
-void measure_copies(Bench& bench, const Sizes& sizes) {
+CopyTimes measure_copies(WorkerLauncher& launcher, const std::vector<SelectedGpu>& gpus, const Sizes& sizes) {
   const host::NumaTopology numa = host::describe_numa();
-  report::Copy& copy =
-      bench.report().copy.emplace(report::Copy{numa.nodes, numa.cpu_nodes, numa.memory_nodes});
-  bench.discover();
-  std::vector<std::size_t> working;
-  for (const Seat& seat : bench.seats()) {
-    const host::DevicePlace place = host::locate_device(bench.gpu(seat).pci_bus_id);
-    report::Transfers& transfers =
-        copy.gpus.emplace_back(report::Transfers{.gpu = seat.index, .node = place.node, .cpus = place.cpus});
-    if (measure_methods(bench, seat, sizes, transfers)) {
-      working.push_back(copy.gpus.size() - 1);
-      measure_nodes(bench, seat, key_sizes(sizes), copy.nodes.size() > 1 ? copy.nodes : std::vector<int>(),
-                    transfers);
-    }
+  CopyTimes result{.copy = {numa.nodes, numa.cpu_nodes, numa.memory_nodes}};
+  std::vector<TransferTimer> timers;
+  for (const SelectedGpu& gpu : gpus) {
+    TransferTimer& timer = timers.emplace_back(launcher, gpu, result.failures);
+    timer.measure_methods(sizes);
+    timer.measure_nodes(key_sizes(sizes), numa.nodes);
   }
-  for (const std::size_t position : working) {
-    measure_peers(bench, bench.seats()[position], key_sizes(sizes), copy.gpus[position]);
+  // Peers come last, when it is known which GPUs work.
+  for (TransferTimer& timer : timers) {
+    timer.measure_peers(key_sizes(sizes), gpus);
+    result.copy.gpus.push_back(timer.transfers());
   }
+  return result;
 }
 
 }  // namespace gpuprobe::probe

@@ -25,9 +25,7 @@ struct Compiled {
   }
 };
 
-bool holds(const ModuleJob& job, std::size_t file) {
-  return std::find(job.files.begin(), job.files.end(), file) != job.files.end();
-}
+bool holds(const ModuleJob& job, std::size_t file) { return includes(job.files, file); }
 
 /// A program compiles its modules one after another, so their times add up. What was not compiled is scaled
 /// from what was: from this file if enough of it was, else from all files.
@@ -72,11 +70,11 @@ report::JitCost cost_of_file(const ModulePlan& plan, std::size_t file, const rep
 
 /// Entries are named by a hash of what was compiled, so the private cache's names can be looked up in the
 /// user's.
-std::optional<bool> user_cache_has(const report::Report& report, const host::CacheEntries& entries) {
-  if (entries.empty() || !report.cache || !report.cache->path) {
+std::optional<bool> user_cache_has(const report::JitCache& cache, const host::CacheEntries& entries) {
+  if (entries.empty() || !cache.path) {
     return std::nullopt;
   }
-  const fs::path directory = *report.cache->path;
+  const fs::path directory = *cache.path;
   return std::all_of(entries.begin(), entries.end(),
                      [&](const auto& entry) { return host::cache_offers(directory, entry.first); });
 }
@@ -100,8 +98,8 @@ const ModuleJob* typical_job(const ModulePlan& plan, Millis allowance) {
 
 /// Workers that share a core's threads, a cache or a power limit slow each other down, which a program that
 /// compiles alone never meets. So one module is compiled again, alone, and the rest are scaled to match.
-void correct_for_crowding(Bench& bench, const Seat& seat, ModulePlan& plan, EnvironmentChanges environment,
-                          Millis allowance) {
+void correct_for_crowding(WorkerLauncher& launcher, const SelectedGpu& gpu, ModulePlan& plan,
+                          EnvironmentChanges environment, Millis allowance, Failures& failures) {
   constexpr Millis shortest_sample(200);
   constexpr double beyond_noise = 0.9;
   const ModuleJob* sample = typical_job(plan, allowance);
@@ -110,35 +108,47 @@ void correct_for_crowding(Bench& bench, const Seat& seat, ModulePlan& plan, Envi
     return;
   }
   ModuleJob alone{.source = sample->source, .ptx_bytes = sample->ptx_bytes};
-  environment["CUDA_CACHE_PATH"] = bench.scratch_directory().string();
-  load_modules(bench, seat, {&alone}, {.environment = environment});
-  if (const double scale = alone.time.value_or(crowded) / crowded; scale < beyond_noise) {
+  environment["CUDA_CACHE_PATH"] = launcher.scratch_directory().string();
+  add_failure(failures, gpu, load_modules(launcher, gpu, {&alone}, {.environment = environment}).failure);
+  const double scale = alone.time.value_or(crowded) / crowded;
+  if (scale < beyond_noise) {
     for (ModuleJob& job : plan.jobs) {
-      job.time = job.time ? std::optional(*job.time * scale) : std::nullopt;
+      if (job.time) {
+        *job.time *= scale;
+      }
       job.cut_after *= scale;
     }
   }
 }
 
-void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const host::CacheEntries& entries) {
-  report::Report& report = bench.report();
-  Compiled all;
+/// Adds the first failure of each file.
+void add_file_failures(const SelectedGpu& gpu, const ModulePlan& plan, FileJit& result) {
   std::set<std::size_t> failed;
   for (const ModuleJob& job : plan.jobs) {
-    all.add(job);
-    if (job.failure && failed.insert(job.files.front()).second) {
+    const std::size_t file = job.files.front();
+    if (job.failure && !failed.contains(file)) {
+      failed.insert(file);
       report::Failure failure = *job.failure;
-      failure.file = report.files[job.files.front()].path;
-      bench.record(seat, failure);
+      failure.file = result.files[file].path;
+      add_failure(result.failures, gpu, failure);
     }
+  }
+}
+
+/// `entries` are those that compiling the plan left in the private cache.
+void replace_estimates(std::vector<report::File>& files, std::optional<cuda::Arch> arch,
+                       const ModulePlan& plan, const host::CacheEntries& entries,
+                       const report::JitCache& user_cache) {
+  Compiled all;
+  for (const ModuleJob& job : plan.jobs) {
+    all.add(job);
   }
   const double growth = static_cast<double>(host::total_size(entries)) /
                         static_cast<double>(std::max<std::uint64_t>(all.bytes, 1));
-  const auto already_cached = user_cache_has(report, entries);
-  for (std::size_t file = 0; file < report.files.size(); ++file) {
-    report::Target* target = first_where(report.files[file].targets, [&](const report::Target& one) {
-      return one.arch == bench.gpu(seat).arch;
-    });
+  const auto already_cached = user_cache_has(user_cache, entries);
+  for (std::size_t file = 0; file < files.size(); ++file) {
+    report::Target* target =
+        first_where(files[file].targets, [&](const report::Target& one) { return one.arch == arch; });
     if (target == nullptr || !target->jit) {
       continue;
     }
@@ -153,47 +163,61 @@ void record_costs(Bench& bench, const Seat& seat, const ModulePlan& plan, const 
 
 }  // namespace
 
-void judge_for_gpus(Bench& bench, const std::vector<scan::FoundFile>& files) {
+std::vector<report::File> judge_for_gpus(const std::vector<SelectedGpu>& gpus,
+                                         const std::vector<scan::FoundFile>& files) {
   std::vector<binary::LoadConditions> conditions;
-  for (const Seat& seat : bench.seats()) {
-    if (first_where(conditions, [&](const binary::LoadConditions& one) {
-          return one.gpu == bench.gpu(seat).arch;
-        }) == nullptr) {
-      conditions.push_back(bench.conditions(seat));
+  for (const SelectedGpu& gpu : gpus) {
+    if (!any_where(conditions,
+                   [&](const binary::LoadConditions& one) { return one.gpu == gpu.facts.arch; })) {
+      conditions.push_back(gpu.conditions);
     }
   }
+  std::vector<report::File> judged;
+  judged.reserve(files.size());
   for (const scan::FoundFile& found : files) {
-    bench.report().files.push_back(scan::judge_file(found, conditions));
+    judged.push_back(scan::judge_file(found, conditions));
   }
+  return judged;
 }
 
-std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<scan::FoundFile>& files,
-                                              std::optional<Millis> budget) {
-  std::map<std::optional<cuda::Arch>, Seat> seats;
-  for (const Seat& seat : bench.seats_by_model()) {
-    seats.emplace(bench.gpu(seat).arch, seat);
+FileJit measure_file_jit(WorkerLauncher& launcher, const std::vector<SelectedGpu>& gpus,
+                         const std::vector<scan::FoundFile>& files, std::vector<report::File> judged,
+                         const report::JitCache& user_cache, std::optional<Millis> budget) {
+  constexpr double share_for_correction = 0.15;
+  std::map<std::optional<cuda::Arch>, SelectedGpu> by_arch;
+  for (const SelectedGpu& gpu : gpus) {
+    by_arch.emplace(gpu.facts.arch, gpu);
   }
-  std::map<int, CompiledFiles> results;
-  for (const auto& [arch, seat] : seats) {
-    const binary::LoadConditions conditions = bench.conditions(seat);
-    ModulePlan plan = plan_modules(files, conditions, binary::Fit::jit);
-    CompiledFiles& compiled = results[seat.index] = {bench.private_cache()};
-    if (conditions.force_jit) {
+  FileJit result{.files = std::move(judged)};
+  for (const auto& [arch, gpu] : by_arch) {
+    ModulePlan plan = plan_modules(files, gpu.conditions, binary::Fit::jit);
+    CompiledFiles& compiled = result.compiled[gpu.facts.index];
+    compiled.cache = launcher.private_cache();
+    if (gpu.conditions.force_jit) {
       compiled.cache["CUDA_FORCE_PTX_JIT"] = "1";
     }
-    const Millis for_correction = budget ? 0.15 * *budget / seats.size() : Millis(Seconds(2));
-    const auto for_pool = budget ? std::optional(*budget / seats.size() - for_correction) : std::nullopt;
-    if (load_modules(bench, seat, all_jobs(plan), {.environment = compiled.cache, .budget = for_pool}) > 1) {
-      correct_for_crowding(bench, seat, plan, compiled.cache, for_correction);
+    PoolOptions options{.environment = compiled.cache};
+    Millis for_correction = Seconds(2);
+    if (budget) {
+      const Millis for_arch = *budget / by_arch.size();
+      for_correction = share_for_correction * for_arch;
+      options.budget = for_arch - for_correction;
     }
-    record_costs(bench, seat, plan, host::cache_entries(compiled.cache["CUDA_CACHE_PATH"].value_or("")));
+    const PoolResult pool = load_modules(launcher, gpu, all_jobs(plan), options);
+    add_failure(result.failures, gpu, pool.failure);
+    if (pool.workers > 1) {
+      correct_for_crowding(launcher, gpu, plan, compiled.cache, for_correction, result.failures);
+    }
+    add_file_failures(gpu, plan, result);
+    const host::CacheEntries entries = host::cache_entries(compiled.cache["CUDA_CACHE_PATH"].value_or(""));
+    replace_estimates(result.files, arch, plan, entries, user_cache);
     for (const ModuleJob& job : plan.jobs) {
       if (job.time) {
         compiled.modules.push_back(job.source);
       }
     }
   }
-  return results;
+  return result;
 }
 
 }  // namespace gpuprobe::probe

@@ -20,6 +20,8 @@ report::Host describe_host() {
           .wsl = system.wsl};
 }
 
+}  // namespace
+
 report::Driver describe_driver() {
   const host::KernelDriver kernel = host::describe_kernel_driver();
   report::Driver driver{.kernel_module_version = kernel.version,
@@ -31,16 +33,6 @@ report::Driver describe_driver() {
     driver.mps = report::Mps{.pipe_directory = kernel.mps->directory, .other_user = kernel.mps->other_user};
   }
   return driver;
-}
-
-}  // namespace
-
-void Machine::copy_to(report::Report& report) const {
-  report.host = host;
-  report.environment = environment;
-  report.misspelt_variables = cuda::misspelt_variables(environment);
-  report.driver = driver;
-  report.cache = cache;
 }
 
 Machine describe_machine() {

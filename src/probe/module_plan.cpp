@@ -42,11 +42,13 @@ void merge_duplicates(ModulePlan& plan) {
   std::map<std::string, std::size_t> seen;
   std::vector<ModuleJob> distinct;
   for (ModuleJob& job : plan.jobs) {
+    // Only modules of equal size can be equal, so the others are not read.
     const std::string hash = same_size[job.source.size] > 1 ? content_hash(job.source) : "";
-    if (const auto [known, fresh] = seen.emplace(hash, distinct.size()); fresh || hash.empty()) {
+    if (hash.empty() || !seen.contains(hash)) {
+      seen[hash] = distinct.size();
       distinct.push_back(std::move(job));
     } else {
-      distinct[known->second].files.push_back(job.files.front());
+      distinct[seen.at(hash)].files.push_back(job.files.front());
       ++plan.duplicates;
     }
   }

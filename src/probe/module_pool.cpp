@@ -19,9 +19,10 @@ std::uint64_t affordable_workers() {
 
 class Pool {
  public:
-  Pool(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs, const PoolOptions& options)
-      : bench_(bench),
-        seat_(seat),
+  Pool(WorkerLauncher& launcher, const SelectedGpu& gpu, const std::vector<ModuleJob*>& jobs,
+       const PoolOptions& options)
+      : launcher_(launcher),
+        gpu_(gpu),
         options_(options),
         environment_(options.environment),
         pending_(jobs.begin(), jobs.end()),
@@ -32,35 +33,35 @@ class Pool {
     environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";  // halves the cost of each worker's context
   }
 
-  int run() {
+  PoolResult run() {
     while (!out_of_time() && hand_out()) {
       std::vector<WorkerProcess*> processes;
-      for (const Lane& lane : lanes_) {
-        processes.push_back(lane.process.get());
+      for (const PoolWorker& member : workers_) {
+        processes.push_back(member.process.get());
       }
       WorkerProcess::await_any(processes);
-      for (Lane& lane : lanes_) {
-        for (const worker::Event& event : lane.process->take_events()) {
-          handle(lane, event);
+      for (PoolWorker& member : workers_) {
+        for (const worker::Event& event : member.process->take_events()) {
+          handle(member, event);
         }
       }
-      lanes_.remove_if([](const Lane& lane) { return lane.spent; });
+      workers_.remove_if([](const PoolWorker& member) { return member.retired; });
       show_progress();
     }
-    for (const Lane& lane : lanes_) {
-      if (lane.job != nullptr) {
-        lane.job->cut_after = lane.on_job.elapsed();
+    for (const PoolWorker& member : workers_) {
+      if (member.job != nullptr) {
+        member.job->cut_after = member.on_job.elapsed();
       }
-      lane.process->abort();
+      member.process->abort();
     }
-    return most_lanes_;
+    return result_;
   }
 
  private:
-  struct Lane {
+  struct PoolWorker {
     std::unique_ptr<WorkerProcess> process;
     bool ready = false;
-    bool spent = false;
+    bool retired = false;
     ModuleJob* job = nullptr;
     Stopwatch on_job;
   };
@@ -83,11 +84,25 @@ class Pool {
     const Millis left = *options_.budget - since_start_.elapsed();
     const auto fitting = std::find_if(pending_.begin(), pending_.end(),
                                       [&](const ModuleJob* job) { return predicted(*job) < 0.85 * left; });
-    // With enough evidence an early answer is better than a long shot. Without, the smallest module is the
-    // best one.
-    const bool long_shot = fitting == pending_.end() && !pending_.empty() &&
-                           (done_bytes_ < 4 * MiB || predicted(*pending_.back()) < 1.5 * left);
-    return long_shot ? std::prev(pending_.end()) : fitting;
+    if (fitting != pending_.end() || pending_.empty()) {
+      return fitting;
+    }
+    // None is predicted to fit. The smallest is tried anyway if it nearly does, or if too little has been
+    // compiled to trust the prediction; otherwise an early answer is better.
+    const bool worth_trying = done_bytes_ < 4 * MiB || predicted(*pending_.back()) < 1.5 * left;
+    return worth_trying ? std::prev(pending_.end()) : pending_.end();
+  }
+
+  void give_job(PoolWorker& member) {
+    const auto next = next_job();
+    if (next == pending_.end()) {
+      return;
+    }
+    member.job = *next;
+    member.on_job = {};
+    pending_.erase(next);
+    member.process->send({.modules = {member.job->source}},
+                         launcher_.timeout() + patience_per_mb * scan::megabytes(member.job->ptx_bytes));
   }
 
   /// Gives idle workers a module, and starts a worker if one is of use. False when there is nothing to wait
@@ -95,48 +110,43 @@ class Pool {
   bool hand_out() {
     bool starting = false;
     bool busy = false;
-    for (Lane& lane : lanes_) {
-      if (const auto next = lane.ready && lane.job == nullptr ? next_job() : pending_.end();
-          next != pending_.end()) {
-        lane.job = *next;
-        lane.on_job = {};
-        pending_.erase(next);
-        lane.process->send({.modules = {lane.job->source}},
-                           bench_.options().timeout + patience_per_mb * scan::megabytes(lane.job->ptx_bytes));
+    for (PoolWorker& member : workers_) {
+      if (member.ready && member.job == nullptr) {
+        give_job(member);
       }
-      starting = starting || !lane.ready;
-      busy = busy || lane.job != nullptr;
+      starting = starting || !member.ready;
+      busy = busy || member.job != nullptr;
     }
     const bool wanted = next_job() != pending_.end();
     // The driver makes one context at a time, so workers that start together are all late together.
-    if (wanted && !starting && std::ssize(lanes_) < limit_) {
-      lanes_.push_back({bench_.start(seat_, {.task = worker::Task::load_modules}, environment_)});
+    if (wanted && !starting && std::ssize(workers_) < limit_) {
+      workers_.push_back({launcher_.start(gpu_, {.task = worker::Task::load_modules}, environment_)});
       starting = true;
     }
     return busy || (wanted && starting);
   }
 
-  void handle(Lane& lane, const worker::Event& event) {
+  void handle(PoolWorker& member, const worker::Event& event) {
     if (event.free_memory && !options_.workers && *event.free_memory < 2 * GiB) {
-      limit_ = static_cast<int>(lanes_.size());  // one more context must not starve the GPU's other users
+      limit_ = static_cast<int>(workers_.size());  // one more context must not starve the GPU's other users
     }
     if (event.kind == worker::Event::Kind::ready) {
-      lane.ready = true;
-      most_lanes_ = std::max(most_lanes_, static_cast<int>(lanes_.size()));
-    } else if (lane.job != nullptr && (event.kind == worker::Event::Kind::loaded || event.failure)) {
-      finish_job(lane, event);
+      member.ready = true;
+      result_.workers = std::max(result_.workers, static_cast<int>(workers_.size()));
+    } else if (member.job != nullptr && (event.kind == worker::Event::Kind::loaded || event.failure)) {
+      finish_job(member, event);
     } else if (event.failure) {
       // A GPU in exclusive mode, or without memory, has room for no more workers than it has now.
-      lane.spent = true;
-      limit_ = static_cast<int>(lanes_.size()) - 1;
+      member.retired = true;
+      limit_ = static_cast<int>(workers_.size()) - 1;
       if (limit_ == 0) {
-        bench_.record(seat_, *event.failure);
+        result_.failure = event.failure;
       }
     }
   }
 
-  void finish_job(Lane& lane, const worker::Event& event) {
-    ModuleJob& job = *std::exchange(lane.job, nullptr);
+  void finish_job(PoolWorker& member, const worker::Event& event) {
+    ModuleJob& job = *std::exchange(member.job, nullptr);
     const LookUp outcome = options_.look_up ? options_.look_up(event) : LookUp::done;
     if (outcome == LookUp::slow_miss) {
       pending_.clear();
@@ -146,7 +156,7 @@ class Pool {
       done_bytes_ += job.ptx_bytes;
     } else if (outcome == LookUp::done) {
       job.failure = event.failure;
-      lane.spent = true;  // an error can leave a context unusable
+      member.retired = true;  // an error can leave a context unusable
     }
   }
 
@@ -154,12 +164,14 @@ class Pool {
     Millis work_left{};
     Millis longest{};
     std::size_t unfinished = pending_.size();
-    for (const Lane& lane : lanes_) {
-      const Millis left =
-          lane.job != nullptr ? std::max(predicted(*lane.job) - lane.on_job.elapsed(), Millis{}) : Millis{};
+    for (const PoolWorker& member : workers_) {
+      if (member.job == nullptr) {
+        continue;
+      }
+      const Millis left = std::max(predicted(*member.job) - member.on_job.elapsed(), Millis{});
       work_left += left;
       longest = std::max(longest, left);
-      unfinished += lane.job != nullptr ? 1U : 0U;
+      ++unfinished;
     }
     for (const ModuleJob* job : pending_) {
       work_left += predicted(*job);
@@ -168,21 +180,21 @@ class Pool {
     const Millis left = std::min(std::max(longest, work_left / std::max(limit_, 1)),
                                  options_.budget ? *options_.budget - spent : Millis::max());
     const std::string count = fmt::format("{} of {} modules", job_count_ - unfinished, job_count_);
-    bench_.progress().show(options_.look_up ? "checking the cache: " + count
-                                            : fmt::format("{} compiled {}, about {:.0f} s left",
-                                                          progress_bar(spent / (spent + left)), count,
-                                                          std::ceil(Seconds(left).count())));
+    launcher_.progress().show(options_.look_up ? "checking the cache: " + count
+                                               : fmt::format("{} compiled {}, about {:.0f} s left",
+                                                             progress_bar(spent / (spent + left)), count,
+                                                             std::ceil(Seconds(left).count())));
   }
 
-  Bench& bench_;
-  const Seat& seat_;
+  WorkerLauncher& launcher_;
+  const SelectedGpu& gpu_;
   const PoolOptions& options_;
   EnvironmentChanges environment_;
   std::list<ModuleJob*> pending_;
   std::size_t job_count_;
-  std::list<Lane> lanes_;
+  std::list<PoolWorker> workers_;
   int limit_;
-  int most_lanes_ = 0;
+  PoolResult result_;
   Stopwatch since_start_;
   Millis done_time_{};
   std::uint64_t done_bytes_ = 0;
@@ -205,9 +217,9 @@ int most_workers(const std::vector<ModuleJob*>& jobs, std::optional<int> chosen)
   return static_cast<int>(std::clamp<std::uint64_t>(jobs.size(), 1, wanted));
 }
 
-int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
-                 const PoolOptions& options) {
-  return Pool(bench, seat, jobs, options).run();
+PoolResult load_modules(WorkerLauncher& launcher, const SelectedGpu& gpu, const std::vector<ModuleJob*>& jobs,
+                        const PoolOptions& options) {
+  return Pool(launcher, gpu, jobs, options).run();
 }
 
 std::vector<ModuleJob*> all_jobs(ModulePlan& plan) {

@@ -6,7 +6,7 @@
 #include "gpuprobe/host/jit_cache.hpp"
 #include "gpuprobe/host/shared_cache.hpp"
 #include "gpuprobe/probe/cache_lookup.hpp"
-#include "gpuprobe/probe/file_jit.hpp"
+#include "gpuprobe/probe/machine.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/scan/estimate.hpp"
 #include "gpuprobe/util/escape.hpp"
@@ -18,7 +18,7 @@ using State = report::WarmModule::State;
 
 /// One GPU model's modules. `modules` runs parallel to the plan's jobs.
 struct ModelWork {
-  Seat seat;
+  SelectedGpu gpu;
   ModulePlan plan;
   std::vector<report::WarmModule> modules;
 };
@@ -27,21 +27,30 @@ Strings settings_for(const fs::path& cache) {
   return {"export CUDA_CACHE_PATH=" + shell_quote(fs::absolute(cache).lexically_normal().string())};
 }
 
+EnvironmentChanges choosing_cache(const WarmOptions& options) {
+  if (!options.cache) {
+    return {};
+  }
+  return {{"CUDA_CACHE_PATH", fs::absolute(*options.cache).lexically_normal().string()}};
+}
+
 class Warmer {
  public:
-  Warmer(Bench& bench, const WarmOptions& options, report::Warm& warm)
-      : bench_(bench), options_(options), warm_(warm) {
+  Warmer(WorkerLauncher& launcher, const GpuInventory& inventory, const report::JitCache& cache,
+         const WarmOptions& options)
+      : launcher_(launcher),
+        inventory_(inventory),
+        cache_(cache),
+        options_(options),
+        warm_{.mode = options.mode} {
     if (options.cache) {
-      environment_["CUDA_CACHE_PATH"] = fs::absolute(*options.cache).lexically_normal().string();
-      warm.settings = settings_for(*options.cache);
+      warm_.settings = settings_for(*options.cache);
     }
-    cache_ = describe_cache(changed(current_environment(), environment_));
-    bench.report().cache = cache_;
   }
 
-  void run(const std::vector<scan::FoundFile>& files) {
-    for (const Seat& seat : bench_.seats_by_model()) {
-      plan(seat, files);
+  WarmResult run(const std::vector<scan::FoundFile>& files) {
+    for (const SelectedGpu& gpu : one_per_model(inventory_.gpus, {})) {
+      plan(gpu, files);
     }
     if (usable() && path_exists(directory() / "index")) {
       for_each_model(&Warmer::look_up);
@@ -56,6 +65,7 @@ class Warmer {
       warm_.modules.insert(warm_.modules.end(), work.modules.begin(), work.modules.end());
     }
     warm_.cache_bytes_after = cache_.path ? host::cache_size(directory()) : std::nullopt;
+    return {.warm = warm_, .failures = failures_};
   }
 
  private:
@@ -68,9 +78,8 @@ class Warmer {
   }
 
   [[nodiscard]] bool has_relocatable_code() const {
-    return std::any_of(models_.begin(), models_.end(), [](const ModelWork& work) {
-      return first_where(work.plan.jobs, [](const ModuleJob& job) { return job.source.relocatable; }) !=
-             nullptr;
+    return any_where(models_, [](const ModelWork& work) {
+      return any_where(work.plan.jobs, [](const ModuleJob& job) { return job.source.relocatable; });
     });
   }
 
@@ -80,14 +89,14 @@ class Warmer {
     }
   }
 
-  void plan(const Seat& seat, const std::vector<scan::FoundFile>& files) {
+  void plan(const SelectedGpu& gpu, const std::vector<scan::FoundFile>& files) {
     ModelWork& work =
-        models_.emplace_back(ModelWork{seat, plan_modules(files, bench_.conditions(seat), binary::Fit::jit)});
+        models_.emplace_back(ModelWork{gpu, plan_modules(files, gpu.conditions, binary::Fit::jit)});
     warm_.duplicates += work.plan.duplicates;
     for (const ModuleJob& job : work.plan.jobs) {
       work.modules.push_back({.file = files[job.files.front()].path,
                               .offset = job.source.offset,
-                              .gpu = seat.index,
+                              .gpu = gpu.facts.index,
                               .ptx_bytes = job.ptx_bytes});
     }
   }
@@ -108,9 +117,9 @@ class Warmer {
     Millis longest{};
     for (ModelWork& work : models_) {
       warm_.jobs = std::max(warm_.jobs, most_workers(missing_jobs(work), options_.jobs));
-      if (const auto* largest = first_where(work.modules, [](const report::WarmModule& module) {
-            return module.state == State::missing;
-          })) {
+      const report::WarmModule* largest = first_where(
+          work.modules, [](const report::WarmModule& module) { return module.state == State::missing; });
+      if (largest != nullptr) {
         longest += scan::estimate_jit(largest->ptx_bytes).time;
       }
     }
@@ -139,7 +148,7 @@ class Warmer {
         module.state = State::failed;
         failure->file = module.file;
         failure->detail += fmt::format(", for the module at byte {}", module.offset);
-        bench_.record(work.seat, *failure);
+        add_failure(failures_, work.gpu, failure);
       } else if (const auto time = work.plan.jobs[at].time) {
         loaded(module, *time);
       }
@@ -148,9 +157,12 @@ class Warmer {
 
   void look_up(ModelWork& work) {
     for (report::WarmModule& module : work.modules) {
-      module.state = module.state == State::failed ? State::failed : State::missing;
+      if (module.state != State::failed) {
+        module.state = State::missing;
+      }
     }
-    look_up_modules(bench_, work.seat, missing_jobs(work), directory());
+    append(failures_,
+           look_up_modules(launcher_, work.gpu, missing_jobs(work), directory(), inventory_.driver));
     take_results(work, [](report::WarmModule& module, Millis time) {
       module.state = module.compile ? State::compiled : State::cached;
       module.load = time;
@@ -158,10 +170,11 @@ class Warmer {
   }
 
   void compile(ModelWork& work) {
-    const int workers = load_modules(bench_, work.seat, missing_jobs(work),
-                                     {.environment = environment_, .workers = options_.jobs});
+    const PoolResult pool = load_modules(launcher_, work.gpu, missing_jobs(work),
+                                         {.environment = choosing_cache(options_), .workers = options_.jobs});
+    add_failure(failures_, work.gpu, pool.failure);
     take_results(work, [](report::WarmModule& module, Millis time) { module.compile = time; });
-    warm_.jobs = std::max(warm_.jobs, workers);
+    warm_.jobs = std::max(warm_.jobs, pool.workers);
   }
 
   void fill(bool wanted) {
@@ -178,21 +191,24 @@ class Warmer {
     }
   }
 
-  Bench& bench_;
+  WorkerLauncher& launcher_;
+  const GpuInventory& inventory_;
+  const report::JitCache& cache_;
   const WarmOptions& options_;
-  report::Warm& warm_;
-  EnvironmentChanges environment_;
-  report::JitCache cache_;
+  report::Warm warm_;
+  Failures failures_;
   std::vector<ModelWork> models_;
 };
 
 }  // namespace
 
-void warm_cache(Bench& bench, const std::vector<scan::FoundFile>& files, const WarmOptions& options) {
-  Warmer warmer(bench, options, bench.report().warm.emplace(report::Warm{.mode = options.mode}));
-  bench.discover();
-  judge_for_gpus(bench, files);
-  warmer.run(files);
+report::JitCache cache_to_warm(const WarmOptions& options) {
+  return describe_cache(changed(current_environment(), choosing_cache(options)));
+}
+
+WarmResult warm_cache(WorkerLauncher& launcher, const GpuInventory& inventory, const report::JitCache& cache,
+                      const std::vector<scan::FoundFile>& files, const WarmOptions& options) {
+  return Warmer(launcher, inventory, cache, options).run(files);
 }
 
 }  // namespace gpuprobe::probe

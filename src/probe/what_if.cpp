@@ -33,18 +33,19 @@ struct Arm {
 
 class Experiment {
  public:
-  Experiment(Bench& bench, const Seat& seat, CompiledFiles program)
-      : bench_(bench), seat_(seat), program_(std::move(program)) {}
+  Experiment(WorkerLauncher& launcher, const SelectedGpu& gpu, CompiledFiles program)
+      : launcher_(launcher), gpu_(gpu), program_(std::move(program)) {}
 
   /// Runs the arms in turn, starting each round one further on. False if a worker failed.
   bool run_rounds(std::vector<Arm>& arms, Millis allowance) {
     const Stopwatch spent;
-    for (int round = 0;
-         round < most_rounds && (round < fewest_rounds || spent.elapsed() / round * (round + 1) < allowance);
-         ++round) {
+    for (int round = 0; round < most_rounds; ++round) {
+      if (round >= fewest_rounds && spent.elapsed() / round * (round + 1) >= allowance) {
+        break;  // one more round would exceed the allowance
+      }
       for (std::size_t turn = 0; turn < arms.size(); ++turn) {
         Arm& arm = arms[(turn + static_cast<std::size_t>(round)) % arms.size()];
-        bench_.set_activity(fmt::format("what if, round {}: {}", round + 1, arm.remedy.label));
+        launcher_.set_activity(fmt::format("what if, round {}: {}", round + 1, arm.remedy.label));
         if (!arm.remedy.skipped && !run_once(arm)) {
           return false;
         }
@@ -53,29 +54,36 @@ class Experiment {
     return true;
   }
 
+  [[nodiscard]] const Failures& failures() const { return failures_; }
+
  private:
   bool run_once(Arm& arm) {
-    const auto holder = arm.remedy.hold ? bench_.hold(seat_) : nullptr;
+    const Holder holder = arm.remedy.hold ? launcher_.hold(gpu_) : Holder();
+    add_failure(failures_, gpu_, holder.failure);
     EnvironmentChanges environment = arm.remedy.environment;
     environment.insert(program_.cache.begin(), program_.cache.end());
     const bool test_streams =
         arm.times.empty() && (arm.is_baseline || environment.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
-    const Outcome outcome = bench_.run(
-        seat_, {.task = worker::Task::trial, .thorough = test_streams, .modules = program_.modules},
+    const Outcome outcome = launcher_.run_on(
+        gpu_, {.task = worker::Task::trial, .thorough = test_streams, .modules = program_.modules},
         environment);
+    add_failure(failures_, gpu_, outcome.failure);
     const auto time = outcome.time_of(report::Phase::cold_start);
-    if (outcome.failure || !time || (arm.remedy.hold && !holder)) {
+    if (outcome.failure || !time || holder.failure) {
       return false;
     }
     arm.times.push_back(*time);
     arm.memory.push_back(static_cast<std::int64_t>(outcome.last(&worker::Event::used_memory).value_or(0)));
-    arm.streams = arm.streams ? arm.streams : outcome.time_of(report::Phase::stream_test);
+    if (!arm.streams) {
+      arm.streams = outcome.time_of(report::Phase::stream_test);
+    }
     return true;
   }
 
-  Bench& bench_;
-  const Seat& seat_;
+  WorkerLauncher& launcher_;
+  const SelectedGpu& gpu_;
   CompiledFiles program_;
+  Failures failures_;
 };
 
 report::Trial judge_arm(const Arm& arm, const Arm& baseline) {
@@ -99,12 +107,12 @@ report::Trial judge_arm(const Arm& arm, const Arm& baseline) {
 
 /// Every trial runs on a filled cache. The JIT is too slow to repeat, so the time that init found for it is
 /// added to the baseline of a trial that removes it.
-void add_jit_to_baseline(report::Trial& trial, const report::Report& report, std::optional<cuda::Arch> arch) {
+void add_jit_to_baseline(report::Trial& trial, const TrialFiles& files) {
   for (Millis& sample : trial.baseline) {
-    sample += report::total_jit(report, arch);
+    sample += files.jit;
   }
   trial.time = report::compare_samples(trial.baseline, trial.samples, interleaved_drift);
-  trial.basis = report::jit_basis(report, arch);
+  trial.basis = files.jit_basis;
 }
 
 bool is_faster(const report::Trial& trial) {
@@ -116,32 +124,46 @@ bool helps(const report::Trial& trial) {
          (is_faster(trial) || (trial.time->change != report::Change::slower && trial.memory_saved_bytes > 0));
 }
 
+/// Trials are ranked by the time that they clearly save, then by memory. Those that were skipped come last.
 std::pair<Millis, std::int64_t> worth(const report::Trial& trial) {
-  const bool clear = trial.time && trial.time->change != report::Change::inconclusive;
-  return {trial.skipped ? Millis::min() : (clear ? trial.time->before - trial.time->after : Millis{}),
-          trial.memory_saved_bytes.value_or(0)};
+  Millis saved{};
+  if (trial.skipped) {
+    saved = Millis::min();
+  } else if (trial.time && trial.time->change != report::Change::inconclusive) {
+    saved = trial.time->before - trial.time->after;
+  }
+  return {saved, trial.memory_saved_bytes.value_or(0)};
 }
 
-std::optional<report::WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const CompiledFiles& program) {
-  const report::Report& report = bench.report();
-  const report::Gpu& gpu = bench.gpu(seat);
+/// What each trial loads: the modules that were compiled for the GPU, from their cache, and the native ones.
+CompiledFiles trial_program(WorkerLauncher& launcher, const SelectedGpu& gpu, const TrialFiles& files) {
+  const auto compiled = files.measured.compiled.find(gpu.facts.index);
+  CompiledFiles program =
+      compiled != files.measured.compiled.end() ? compiled->second : CompiledFiles{launcher.private_cache()};
+  for (ModuleJob& job : plan_modules(files.found, gpu.conditions, binary::Fit::native).jobs) {
+    program.modules.push_back(std::move(job.source));
+  }
+  return program;
+}
+
+std::optional<report::WhatIf> run_trials(Experiment& experiment, const SelectedGpu& gpu,
+                                         std::vector<Remedy> remedies, const TrialFiles& files) {
   const Arm untouched{.remedy = {.label = "baseline"}, .is_baseline = true};
   std::vector<Arm> arms{untouched};
-  for (Remedy& remedy : remedies_for(report, gpu)) {
+  for (Remedy& remedy : remedies) {
     arms.push_back({std::move(remedy)});
   }
-  Experiment experiment(bench, seat, program);
-  const bool has_files = !report.files.empty();
+  const bool has_files = !files.found.empty();
   if (!experiment.run_rounds(arms, Seconds(has_files ? 10 : 15))) {
     return std::nullopt;
   }
-  report::WhatIf result{.gpu = seat.index};
+  report::WhatIf result{.gpu = gpu.facts.index};
   Remedy together{.kind = report::RemedyKind::combined, .label = "all that helped"};
   bool warmed = false;
   for (auto arm = arms.begin() + 1; arm != arms.end(); ++arm) {
     report::Trial& trial = result.trials.emplace_back(judge_arm(*arm, arms.front()));
     if (arm->remedy.removes_jit && !trial.skipped) {
-      add_jit_to_baseline(trial, report, gpu.arch);
+      add_jit_to_baseline(trial, files);
     }
     if (helps(trial)) {
       warmed = warmed || arm->remedy.removes_jit;
@@ -156,7 +178,7 @@ std::optional<report::WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const C
   if (!together.commands.empty() && experiment.run_rounds(arms, Seconds(has_files ? 3 : 5))) {
     result.combined = judge_arm(arms.back(), arms.front());
     if (warmed) {
-      add_jit_to_baseline(*result.combined, report, gpu.arch);
+      add_jit_to_baseline(*result.combined, files);
     }
   }
   return result;
@@ -164,18 +186,12 @@ std::optional<report::WhatIf> try_on_gpu(Bench& bench, const Seat& seat, const C
 
 }  // namespace
 
-void try_remedies(Bench& bench, const std::vector<scan::FoundFile>& files,
-                  const std::map<int, CompiledFiles>& compiled) {
-  for (const Seat& seat : bench.seats_by_model()) {
-    const auto found = compiled.find(seat.index);
-    CompiledFiles program = found != compiled.end() ? found->second : CompiledFiles{bench.private_cache()};
-    for (ModuleJob& job : plan_modules(files, bench.conditions(seat), binary::Fit::native).jobs) {
-      program.modules.push_back(std::move(job.source));
-    }
-    if (auto result = try_on_gpu(bench, seat, program)) {
-      bench.report().what_if.push_back(std::move(*result));
-    }
-  }
+RemedyTrials try_remedies(WorkerLauncher& launcher, const GpuInventory& inventory, const SelectedGpu& gpu,
+                          const TrialFiles& files) {
+  Experiment experiment(launcher, gpu, trial_program(launcher, gpu, files));
+  std::vector<Remedy> remedies = remedies_for(inventory, gpu, files.measured.files, current_environment());
+  std::optional<report::WhatIf> what_if = run_trials(experiment, gpu, std::move(remedies), files);
+  return {.what_if = std::move(what_if), .failures = experiment.failures()};
 }
 
 }  // namespace gpuprobe::probe

@@ -63,8 +63,8 @@ WorkerProcess::WorkerProcess(const worker::Request& request, const EnvironmentCh
 }
 
 void WorkerProcess::send(const worker::Request& request, Millis timeout) {
-  std::ignore =
-      write_all(socket_.get(), worker::to_line(request));  // a worker that has died is noticed by its silence
+  // If the worker has died, take_events notices that.
+  std::ignore = write_all(socket_.get(), worker::to_line(request));
   timeout_ = timeout;
   in_phase_ = {};
   idle_ = false;

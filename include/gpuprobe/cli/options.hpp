@@ -1,7 +1,7 @@
 #pragma once
 
 #include "gpuprobe/cli/command.hpp"
-#include "gpuprobe/probe/bench.hpp"
+#include "gpuprobe/report/report.hpp"
 #include "gpuprobe/scan/targets.hpp"
 
 // Options that several commands have, so that they read and behave alike.
@@ -15,12 +15,19 @@ CLI::Option* add_count(CLI::App& app, const std::string& name, int& value, int m
 /// Throws Error that names the option.
 Millis duration_option(std::string_view option, std::string_view text);
 
+struct GpuChoice {
+  /// Indexes and UUIDs; none selects every GPU.
+  Strings selectors;
+  /// How long one phase of a worker may take.
+  Millis timeout{};
+};
+
 /// --gpu and --timeout.
 class GpuOptions {
  public:
   explicit GpuOptions(CLI::App& app);
   /// Throws Error.
-  [[nodiscard]] probe::ProbeOptions parsed() const;
+  [[nodiscard]] GpuChoice parsed() const;
 
  private:
   Strings selectors_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpuprobe/probe/bench.hpp"
+#include "gpuprobe/probe/discovery.hpp"
 
 namespace gpuprobe::probe {
 
@@ -9,10 +9,17 @@ struct ColdStartOptions {
   std::optional<std::string> runtime;
 };
 
-/// Discovers the GPUs and times every phase on each.
-void measure_cold_start(Bench& bench, const ColdStartOptions& options);
+struct ColdStarts {
+  GpuInventory inventory;
+  /// The inventory's GPUs, with their times and their context's size.
+  std::vector<report::Gpu> gpus;
+  std::optional<report::Runtime> runtime;
+  Failures failures;
+};
 
-/// Sets the GPU's context memory from a worker that had made one context and nothing else.
-void note_context_memory(Bench& bench, const Seat& seat, const Outcome& outcome);
+/// Times every phase on each GPU. Nothing may touch the driver before the first sample, so this also
+/// discovers the GPUs; `driver` and `selectors` are as for `discover_gpus`.
+ColdStarts measure_cold_starts(WorkerLauncher& launcher, const report::Driver& driver,
+                               const Strings& selectors, const ColdStartOptions& options);
 
 }  // namespace gpuprobe::probe

@@ -1,10 +1,16 @@
 #pragma once
 
-#include "gpuprobe/probe/bench.hpp"
+#include "gpuprobe/probe/worker_launcher.hpp"
 
 namespace gpuprobe::probe {
 
+struct CopyTimes {
+  report::Copy copy;
+  Failures failures;
+};
+
 /// Times transfers of the given sizes, in rising order, on each GPU.
-void measure_copies(Bench& bench, const std::vector<std::uint64_t>& sizes);
+CopyTimes measure_copies(WorkerLauncher& launcher, const std::vector<SelectedGpu>& gpus,
+                         const std::vector<std::uint64_t>& sizes);
 
 }  // namespace gpuprobe::probe

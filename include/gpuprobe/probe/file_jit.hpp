@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpuprobe/probe/bench.hpp"
+#include "gpuprobe/probe/worker_launcher.hpp"
 #include "gpuprobe/scan/found.hpp"
 
 namespace gpuprobe::probe {
@@ -11,13 +11,22 @@ struct CompiledFiles {
   std::vector<worker::ModuleSource> modules;
 };
 
-/// Puts the files into the report with a verdict for each selected GPU's architecture, and the estimated JIT
-/// time.
-void judge_for_gpus(Bench& bench, const std::vector<scan::FoundFile>& files);
+struct FileJit {
+  /// The judged files, with what was measured in place of their estimates.
+  std::vector<report::File> files;
+  /// By the GPU's index.
+  std::map<int, CompiledFiles> compiled;
+  Failures failures;
+};
 
-/// Compiles the files' PTX in a private cache, and replaces the estimates with what was measured. The result
-/// is by GPU index.
-std::map<int, CompiledFiles> measure_file_jit(Bench& bench, const std::vector<scan::FoundFile>& files,
-                                              std::optional<Millis> budget);
+/// Each file with a verdict for each of the GPUs' architectures, and the estimated JIT time.
+std::vector<report::File> judge_for_gpus(const std::vector<SelectedGpu>& gpus,
+                                         const std::vector<scan::FoundFile>& files);
+
+/// Compiles the files' PTX in a private cache, once for each architecture. `judged` is what `judge_for_gpus`
+/// returned for `files`. The user's cache is only asked whether it has the same entries.
+FileJit measure_file_jit(WorkerLauncher& launcher, const std::vector<SelectedGpu>& gpus,
+                         const std::vector<scan::FoundFile>& files, std::vector<report::File> judged,
+                         const report::JitCache& user_cache, std::optional<Millis> budget);
 
 }  // namespace gpuprobe::probe

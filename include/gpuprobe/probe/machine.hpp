@@ -1,6 +1,7 @@
 #pragma once
 
-#include "gpuprobe/report/report.hpp"
+#include "gpuprobe/report/machine.hpp"
+#include "gpuprobe/util/environment.hpp"
 
 namespace gpuprobe::probe {
 
@@ -10,12 +11,13 @@ struct Machine {
   Environment environment;
   report::Driver driver;
   report::JitCache cache;
-
-  void copy_to(report::Report& report) const;
 };
 
 /// Nothing here wakes a GPU, so call it before any measurement.
 Machine describe_machine();
+
+/// What the kernel shows of the driver. Only a worker can add the library and the boards.
+report::Driver describe_driver();
 
 /// The JIT cache that a process with this environment, run by this user, would get. Changes nothing.
 report::JitCache describe_cache(const Environment& environment);

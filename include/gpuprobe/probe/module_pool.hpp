@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "gpuprobe/probe/bench.hpp"
 #include "gpuprobe/probe/module_plan.hpp"
+#include "gpuprobe/probe/worker_launcher.hpp"
 
 namespace gpuprobe::probe {
 
@@ -21,14 +21,20 @@ struct PoolOptions {
   std::function<LookUp(const worker::Event&)> look_up;
 };
 
+struct PoolResult {
+  /// The most that ran at once.
+  int workers = 0;
+  /// Why no worker could start.
+  std::optional<report::Failure> failure;
+};
+
 /// How many workers these jobs can get: as chosen, or else what is of use and this machine's cores and memory
 /// allow. At least one, and no more than there are jobs.
 int most_workers(const std::vector<ModuleJob*>& jobs, std::optional<int> chosen);
 
 /// Loads each module in one of several worker processes, in order, and fills in its time or its failure.
-/// Returns how many workers there were at most. If none could start, that is recorded in the bench's report.
-int load_modules(Bench& bench, const Seat& seat, const std::vector<ModuleJob*>& jobs,
-                 const PoolOptions& options);
+PoolResult load_modules(WorkerLauncher& launcher, const SelectedGpu& gpu, const std::vector<ModuleJob*>& jobs,
+                        const PoolOptions& options);
 
 std::vector<ModuleJob*> all_jobs(ModulePlan& plan);
 

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "gpuprobe/report/report.hpp"
+#include "gpuprobe/probe/discovery.hpp"
+#include "gpuprobe/report/file.hpp"
+#include "gpuprobe/report/what_if.hpp"
 
 namespace gpuprobe::probe {
 
@@ -17,6 +19,7 @@ struct Remedy {
 };
 
 /// All that --what-if knows, and a control that changes nothing.
-std::vector<Remedy> remedies_for(const report::Report& report, const report::Gpu& gpu);
+std::vector<Remedy> remedies_for(const GpuInventory& inventory, const SelectedGpu& gpu,
+                                 const std::vector<report::File>& files, const Environment& environment);
 
 }  // namespace gpuprobe::probe

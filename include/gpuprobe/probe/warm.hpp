@@ -1,6 +1,7 @@
 #pragma once
 
-#include "gpuprobe/probe/bench.hpp"
+#include "gpuprobe/probe/discovery.hpp"
+#include "gpuprobe/report/warm.hpp"
 #include "gpuprobe/scan/found.hpp"
 
 namespace gpuprobe::probe {
@@ -12,7 +13,16 @@ struct WarmOptions {
   bool shared = false;
 };
 
-/// Fills or checks a JIT cache for the files on each GPU model, and records the result in the bench's report.
-void warm_cache(Bench& bench, const std::vector<scan::FoundFile>& files, const WarmOptions& options);
+struct WarmResult {
+  report::Warm warm;
+  Failures failures;
+};
+
+/// The cache that the options choose. Call it before any worker runs, since the driver may create the cache.
+report::JitCache cache_to_warm(const WarmOptions& options);
+
+/// Fills or checks that cache for the files, on each GPU model.
+WarmResult warm_cache(WorkerLauncher& launcher, const GpuInventory& inventory, const report::JitCache& cache,
+                      const std::vector<scan::FoundFile>& files, const WarmOptions& options);
 
 }  // namespace gpuprobe::probe
