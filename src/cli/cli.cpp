@@ -72,8 +72,10 @@ int dispatch(const Strings& command_line) {
   for (const auto& [name, make] : command_table) {
     commands[name] = make(*app.add_subcommand(name));
   }
+  // CLI11 takes the words last first, without the name of the program.
   Strings reversed(command_line.rbegin(), command_line.rend() - 1);
   if (reversed.empty() || reversed.back() == "help") {
+    // "help COMMAND" stands for "COMMAND --help".
     reversed.resize(reversed.size() > 1 ? 1 : 0);
     reversed.insert(reversed.begin(), "--help");
   }
@@ -82,8 +84,9 @@ int dispatch(const Strings& command_line) {
   } catch (const CLI::Success& request) {
     std::ostringstream text;
     app.exit(request, text, text);
-    print(text.str(), command_line.size() > 1 ? STDOUT_FILENO : STDERR_FILENO);
-    return command_line.size() > 1 ? diagnose::exit_status::fine : diagnose::exit_status::bad_input;
+    const bool was_asked = command_line.size() > 1;
+    print(text.str(), was_asked ? STDOUT_FILENO : STDERR_FILENO);
+    return was_asked ? diagnose::exit_status::fine : diagnose::exit_status::bad_input;
   } catch (const CLI::ParseError& error) {
     explain_usage_error(app, error, command_line);
   }

@@ -16,6 +16,22 @@ std::string fish_quote(std::string_view text) {
   return "'" + replace_all(replace_all(text, "\\", "\\\\"), "'", "\\'") + "'";
 }
 
+/// What zsh offers as the option's value.
+std::string zsh_action(const OptionDescription& option) {
+  if (!option.choices.empty()) {
+    return fmt::format("({})", join(option.choices, " "));
+  }
+  return takes_path(option) ? "_files" : " ";
+}
+
+/// Tells fish whether the option needs a value, and whether that may be a file.
+const char* fish_value_flag(const OptionDescription& option) {
+  if (option.value.empty()) {
+    return "";
+  }
+  return takes_path(option) ? " -r" : " -x";
+}
+
 }  // namespace
 
 std::string bash_completion(const Manual& manual) {
@@ -60,8 +76,7 @@ std::string zsh_completion(const Manual& manual) {
     cases += fmt::format("  {}) _arguments -S '--help[Print help]'", command.name);
     std::string positional;
     for (const OptionDescription& option : command.options) {
-      const std::string action = !option.choices.empty() ? fmt::format("({})", join(option.choices, " "))
-                                                         : (takes_path(option) ? "_files" : " ");
+      const std::string action = zsh_action(option);
       if (is_named(option)) {
         cases += " \\\n    " + shell_quote(fmt::format("*{}[{}]{}", option.name, option.help,
                                                        option.value.empty() ? "" : ":value:" + action));
@@ -90,9 +105,8 @@ std::string fish_completion(const Manual& manual) {
       const std::string choices =
           option.choices.empty() ? "" : " -a " + fish_quote(join(option.choices, " "));
       if (is_named(option)) {
-        script += fmt::format("{} -l {}{}{} -d {}\n", scope, option.name.substr(2),
-                              option.value.empty() ? "" : (takes_path(option) ? " -r" : " -x"), choices,
-                              fish_quote(option.help));
+        script += fmt::format("{} -l {}{}{} -d {}\n", scope, option.name.substr(2), fish_value_flag(option),
+                              choices, fish_quote(option.help));
       } else if (!choices.empty()) {
         script += fmt::format("{} -f{}\n", scope, choices);
       }

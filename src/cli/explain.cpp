@@ -44,8 +44,13 @@ class ExplainCommand : public Subcommand {
   }
 
   int run(const Strings& /*command_line*/) override {
-    print(code_.empty() ? all_findings_text()
-                        : (code_ == "phases" ? all_phases_text() : one_finding_text(code_)));
+    if (code_.empty()) {
+      print(all_findings_text());
+    } else if (code_ == "phases") {
+      print(all_phases_text());
+    } else {
+      print(one_finding_text(code_));
+    }
     return diagnose::exit_status::fine;
   }
 

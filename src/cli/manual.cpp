@@ -14,7 +14,8 @@ OptionDescription describe_option(const CLI::Option& option) {
       option.get_name(),
       option.get_expected_min() == 0 || option.get_positional() ? "" : option.get_type_name(),
       option.get_description()};
-  if (const std::string type = option.get_type_name(); contains(type, "{")) {
+  const std::string type = option.get_type_name();
+  if (contains(type, "{")) {
     described.choices = split(type.substr(type.find('{')), "{,}");
     described.value = option.get_positional() ? "" : join(described.choices, "|");
   } else if (described.name == "CODE" || described.value == "CODE") {
@@ -25,13 +26,27 @@ OptionDescription describe_option(const CLI::Option& option) {
   return described;
 }
 
-std::string roff_text(std::string_view text) {
-  return "\\&" +
-         replace_all(replace_all(replace_all(replace_all(text, "\\", "\\e"), "-", "\\-"), "'", "\\(aq"), "`",
-                     "");
+/// The order in which a manual lists a command's options.
+enum class OptionPlace { positional, own, gate, output };
+
+OptionPlace place_of(const CLI::Option& option) {
+  if (option.get_positional()) {
+    return OptionPlace::positional;
+  }
+  if (option.get_group() == "Gate") {
+    return OptionPlace::gate;
+  }
+  return option.get_group() == "Output" ? OptionPlace::output : OptionPlace::own;
 }
 
-std::string spelled_option(const OptionDescription& option) {
+std::string roff_text(std::string_view text) {
+  std::string escaped = replace_all(text, "\\", "\\e");
+  escaped = replace_all(escaped, "-", "\\-");
+  escaped = replace_all(escaped, "'", "\\(aq");
+  return "\\&" + replace_all(escaped, "`", "");
+}
+
+std::string option_with_value(const OptionDescription& option) {
   return option.value.empty() ? option.name : option.name + " " + option.value;
 }
 
@@ -52,13 +67,8 @@ Manual describe_commands(const CLI::App& app) {
     }
     auto options =
         command->get_options([](const CLI::Option* option) { return option->get_name() != "--help"; });
-    std::stable_sort(options.begin(), options.end(), [](const CLI::Option* a, const CLI::Option* b) {
-      const auto rank = [](const CLI::Option* option) {
-        return std::pair(!option->get_positional(),
-                         option->get_group() == "Gate" ? 1 : (option->get_group() == "Output" ? 2 : 0));
-      };
-      return rank(a) < rank(b);
-    });
+    std::stable_sort(options.begin(), options.end(),
+                     [](const CLI::Option* a, const CLI::Option* b) { return place_of(*a) < place_of(*b); });
     for (const CLI::Option* option : options) {
       described.options.push_back(describe_option(*option));
       if (option->get_positional()) {
@@ -79,7 +89,7 @@ std::string man_page(const Manual& manual) {
   for (const CommandDescription& command : manual) {
     page += fmt::format(".SS {}\n{}.\n", roff_text(command.usage), roff_text(command.summary));
     for (const OptionDescription& option : command.options) {
-      page += fmt::format(".TP\n.B {}\n{}\n", roff_text(spelled_option(option)), roff_text(option.help));
+      page += fmt::format(".TP\n.B {}\n{}\n", roff_text(option_with_value(option)), roff_text(option.help));
     }
     page += ".PP\nExamples:\n.RS\n.nf\n";
     for (const auto& example : command.examples) {
@@ -99,7 +109,7 @@ std::string commands_page(const Manual& manual) {
     page += fmt::format("\n## {}\n\n`{}`\n\n{}.\n\n| Option | Meaning |\n|---|---|\n", command.name,
                         command.usage, command.summary);
     for (const OptionDescription& option : command.options) {
-      page += fmt::format("| `{}` | {} |\n", replace_all(spelled_option(option), "|", "\\|"), option.help);
+      page += fmt::format("| `{}` | {} |\n", replace_all(option_with_value(option), "|", "\\|"), option.help);
     }
     page += fmt::format("\n```sh\n{}\n```\n", join(command.examples, "\n"));
   }

@@ -1,3 +1,4 @@
+// The rules about the JIT cache.
 #include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
 
@@ -10,9 +11,10 @@ std::uint64_t needed_cache_bytes(const Report& report, std::string_view prefix) 
   std::uint64_t most = 0;
   for (const File& file : report.files) {
     for (const Target& target : file.targets) {
-      if (const JitCost* cost = startup_jit(file, target.arch);
-          cost != nullptr && file.path.starts_with(prefix)) {
-        most = std::max(most, by_arch[target.arch] += cost->cache_bytes.value_or(0));
+      const JitCost* cost = startup_jit(file, target.arch);
+      if (cost != nullptr && file.path.starts_with(prefix)) {
+        by_arch[target.arch] += cost->cache_bytes.value_or(0);
+        most = std::max(most, by_arch[target.arch]);
       }
     }
   }

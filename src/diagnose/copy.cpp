@@ -1,3 +1,4 @@
+// The findings and the summary of `copy`.
 #include <fmt/ranges.h>
 
 #include "gpuprobe/diagnose/rules.hpp"
@@ -21,6 +22,23 @@ std::string transfers_summary(const Transfers& transfers) {
       format_duration(small.first), format_duration(small.steady.median));
 }
 
+/// How this process is kept off the GPU's node, if it is.
+Strings binding_evidence(const Transfers& transfers, const Copy& machine) {
+  const bool node_has_processors = includes(machine.nodes, transfers.node);
+  const auto keeps_off = [&](const std::vector<int>& allowed) {
+    return node_has_processors && !allowed.empty() && !includes(allowed, transfers.node);
+  };
+  Strings evidence;
+  if (keeps_off(machine.cpu_nodes)) {
+    evidence.push_back(fmt::format("It may run on node {} only.", fmt::join(machine.cpu_nodes, ", ")));
+  }
+  if (keeps_off(machine.memory_nodes)) {
+    evidence.push_back(
+        fmt::format("It may take memory from node {} only.", fmt::join(machine.memory_nodes, ", ")));
+  }
+  return evidence;
+}
+
 }  // namespace
 
 Findings copy_findings(const Report& report) {
@@ -28,24 +46,15 @@ Findings copy_findings(const Report& report) {
   const Copy& machine = report.copy.value();
   for (const Transfers& transfers : machine.gpus) {
     const std::string label = gpu_label(transfers.gpu);
-    Strings evidence;
-    for (const auto& [nodes, what] :
-         {std::pair{&machine.cpu_nodes, "run on"}, std::pair{&machine.memory_nodes, "take memory from"}}) {
-      const bool has_processors =
-          std::find(machine.nodes.begin(), machine.nodes.end(), transfers.node) != machine.nodes.end();
-      if (has_processors && !nodes->empty() &&
-          std::find(nodes->begin(), nodes->end(), transfers.node) == nodes->end()) {
-        evidence.push_back(fmt::format("It may {} node {} only.", what, fmt::join(*nodes, ", ")));
-      }
-    }
+    Strings evidence = binding_evidence(transfers, machine);
     if (!evidence.empty()) {
       evidence.push_back(transfers.placement);
       findings.push_back(
           make_finding("numa-far", label, "this process is bound away from " + label, evidence));
       findings.back().commands = {transfers.numactl.value_or("") + " PROGRAM"};
     }
-    if (const auto& link = transfers.link;
-        link && (link->width < link->max_width || link->generation < link->max_generation)) {
+    const std::optional<PcieLink>& link = transfers.link;
+    if (link && (link->width < link->max_width || link->generation < link->max_generation)) {
       findings.push_back(
           make_finding("pcie-degraded", label,
                        fmt::format("{} runs at PCIe generation {} x{}", label, link->generation, link->width),

@@ -1,3 +1,4 @@
+// The findings and the summary of `fleet`.
 #include <fmt/format.h>
 
 #include "gpuprobe/diagnose/rules.hpp"
@@ -45,8 +46,9 @@ std::string fleet_summary(const Report& report) {
     text += slow.empty() ? " No node stands out as slow."
                          : fmt::format(" Much slower than the rest: {}.", listing(slow, 5));
   }
-  if (const FindingCount* error = first_where(
-          fleet.findings, [](const FindingCount& count) { return count.severity == Severity::error; })) {
+  const FindingCount* error = first_where(
+      fleet.findings, [](const FindingCount& count) { return count.severity == Severity::error; });
+  if (error != nullptr) {
     text += fmt::format(" The most common error is {}, on {}.", error->code, counted(error->nodes, "node"));
   }
   return text;

@@ -3,6 +3,7 @@
 namespace gpuprobe::diagnose {
 namespace {
 
+/// Only the whole is called 100%.
 std::string whole_percent(double share) {
   return fmt::format("{:.0f}%", std::min(share * 100, share < 1 ? 99.0 : 100.0));
 }
@@ -10,8 +11,8 @@ std::string whole_percent(double share) {
 Strings files_with(const Report& report, std::optional<cuda::Arch> arch, Verdict verdict) {
   Strings names;
   for (const File& file : report.files) {
-    if (const Target* target = find_target(file, arch);
-        target != nullptr && target->verdict == verdict && !target->on_demand && is_loaded_as_it_is(file)) {
+    const Target* target = find_target(file, arch);
+    if (target != nullptr && target->verdict == verdict && !target->on_demand && is_loaded_as_it_is(file)) {
       names.push_back(base_name(file.path));
     }
   }
@@ -41,7 +42,8 @@ std::string gpu_summary(const Report& report, const Gpu& gpu) {
     text += fmt::format("{} of it is driver init and {} the context.", share(Phase::driver_init),
                         share(Phase::context_create));
   }
-  if (const Strings broken = files_with(report, gpu.arch, Verdict::unsupported); !broken.empty()) {
+  const Strings broken = files_with(report, gpu.arch, Verdict::unsupported);
+  if (!broken.empty()) {
     text += fmt::format(" {} cannot load here.", listing(broken, 3));
   } else if (compiled.empty() && !report.inputs.empty()) {
     text += report.files.empty() ? " No device code was found in the files named."
@@ -63,17 +65,24 @@ std::string init_summary(const Report& report) {
     return report.gpus.front().summary;
   }
   const Gpu* slowest = nullptr;
-  Samples times;
+  Millis longest{};
+  std::size_t measured = 0;
   for (const Gpu& gpu : report.gpus) {
-    if (const auto start = first_run(gpu, Phase::cold_start)) {
-      times.push_back(*start + total_jit(report, gpu.arch));
-      slowest = times.back() == *std::max_element(times.begin(), times.end()) ? &gpu : slowest;
+    const auto start = first_run(gpu, Phase::cold_start);
+    if (!start) {
+      continue;
+    }
+    ++measured;
+    const Millis time = *start + total_jit(report, gpu.arch);
+    if (time >= longest) {
+      longest = time;
+      slowest = &gpu;
     }
   }
   if (slowest == nullptr) {
     return "Cold start could not be measured on any GPU.";
   }
-  return fmt::format("{} of {} GPUs were measured. The slowest is {}. {}", times.size(), report.gpus.size(),
+  return fmt::format("{} of {} GPUs were measured. The slowest is {}. {}", measured, report.gpus.size(),
                      gpu_label(slowest->index), slowest->summary);
 }
 

@@ -1,3 +1,4 @@
+// Works out from a GPU's curves which method of copying to use when, and which NUMA node.
 #include <cmath>
 
 #include "gpuprobe/diagnose/rules.hpp"
@@ -13,12 +14,13 @@ const CopyPoint* point_at(const Curve& curve, std::uint64_t size) {
   return first_where(curve.points, [&](const CopyPoint& point) { return point.size_bytes == size; });
 }
 
-/// What going from `from` to `to` does.
+/// Whether copies get faster or slower by a switch from one way of copying to another.
 Change switching(const CopyPoint& from, const CopyPoint& to) {
   return compare_samples(from.steady.samples, to.steady.samples, process_drift).change;
 }
 
 void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& crossovers) {
+  // A range of sizes in which one method is clearly faster.
   struct Lead {
     Method winner;
     std::uint64_t from;
@@ -27,14 +29,18 @@ void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& cros
   std::vector<Lead> leads;
   for (const CopyPoint& point : a.points) {
     const CopyPoint* other = point_at(b, point.size_bytes);
-    if (const Change change = other != nullptr ? switching(point, *other) : Change::inconclusive;
-        change != Change::inconclusive) {
-      const Method winner = change == Change::faster ? b.method : a.method;
-      if (leads.empty() || leads.back().winner != winner) {
-        leads.push_back({winner, point.size_bytes, 0});
-      }
-      leads.back().to = point.size_bytes;
+    if (other == nullptr) {
+      continue;
     }
+    const Change change = switching(point, *other);
+    if (change == Change::inconclusive) {
+      continue;
+    }
+    const Method winner = change == Change::faster ? b.method : a.method;
+    if (leads.empty() || leads.back().winner != winner) {
+      leads.push_back({winner, point.size_bytes, 0});
+    }
+    leads.back().to = point.size_bytes;
   }
   // Among many sizes, a lead at only one is more likely a disturbance than a property of the method.
   constexpr std::size_t many_sizes = 8;
@@ -51,16 +57,16 @@ void add_crossovers(const Curve& a, const Curve& b, std::vector<Crossover>& cros
 std::vector<Method> best_methods(const std::vector<const Curve*>& curves, std::uint64_t size) {
   const CopyPoint* fastest = nullptr;
   for (const Curve* curve : curves) {
-    if (const CopyPoint* point = point_at(*curve, size);
-        point != nullptr && (fastest == nullptr || point->steady.median < fastest->steady.median)) {
+    const CopyPoint* point = point_at(*curve, size);
+    if (point != nullptr && (fastest == nullptr || point->steady.median < fastest->steady.median)) {
       fastest = point;
     }
   }
   std::vector<Method> methods;
   for (const Curve* curve : curves) {
     // A noisy curve cannot be shown to be slower, but that does not make it as fast.
-    if (const CopyPoint* point = point_at(*curve, size);
-        point != nullptr && switching(*point, *fastest) != Change::faster &&
+    const CopyPoint* point = point_at(*curve, size);
+    if (point != nullptr && switching(*point, *fastest) != Change::faster &&
         point->steady.median < 1.25 * fastest->steady.median + Millis(1e-6)) {
       methods.push_back(curve->method);
     }
@@ -74,16 +80,16 @@ void add_advice(const std::vector<const Curve*>& curves, std::vector<MethodAdvic
   });
   for (const CopyPoint& point : longest.points) {
     const std::vector<Method> best = best_methods(curves, point.size_bytes);
-    std::vector<Method> still;
+    std::vector<Method> best_throughout;
     if (!advice.empty() && advice.back().direction == longest.direction) {
       std::set_intersection(best.begin(), best.end(), advice.back().methods.begin(),
-                            advice.back().methods.end(), std::back_inserter(still));
+                            advice.back().methods.end(), std::back_inserter(best_throughout));
     }
-    if (still.empty()) {
+    if (best_throughout.empty()) {
       advice.push_back({longest.direction, point.size_bytes, point.size_bytes, best});
     } else {
       advice.back().to_bytes = point.size_bytes;
-      advice.back().methods = still;
+      advice.back().methods = best_throughout;
     }
   }
 }
@@ -118,13 +124,7 @@ std::string wrong_node_cost(const NodeResult& chosen, const NodeResult& worst) {
                      format_rate(far.bytes_per_second), format_rate(near.bytes_per_second));
 }
 
-void choose_node(Transfers& transfers, const Copy& machine) {
-  if (machine.nodes.size() <= 1) {
-    transfers.placement = machine.nodes.empty()
-                              ? "The system shows no NUMA nodes."
-                              : "This machine has one NUMA node, so placement does not matter.";
-    return;
-  }
+std::vector<const NodeResult*> nodes_fastest_first(const Transfers& transfers) {
   std::vector<const NodeResult*> timed;
   for (const NodeResult& result : transfers.nodes) {
     if (largest_point(result) != nullptr) {
@@ -134,15 +134,26 @@ void choose_node(Transfers& transfers, const Copy& machine) {
   std::stable_sort(timed.begin(), timed.end(), [](const NodeResult* a, const NodeResult* b) {
     return largest_point(*a)->steady.median < largest_point(*b)->steady.median;
   });
-  const auto* const* own =
-      first_where(timed, [&](const NodeResult* result) { return result->node == transfers.node; });
-  const NodeResult* chosen = own != nullptr ? *own : nullptr;
+  return timed;
+}
+
+void choose_node(Transfers& transfers, const Copy& machine) {
+  if (machine.nodes.size() <= 1) {
+    transfers.placement = machine.nodes.empty()
+                              ? "The system shows no NUMA nodes."
+                              : "This machine has one NUMA node, so placement does not matter.";
+    return;
+  }
+  const std::vector<const NodeResult*> timed = nodes_fastest_first(transfers);
   std::optional<int> node = transfers.node;
   transfers.placement = node ? fmt::format("The GPU is on node {}.", *node)
                              : "The system does not say which node the GPU is on.";
-  if (!timed.empty() && (chosen != nullptr || !node) &&
-      switching(*largest_point(chosen != nullptr ? *chosen : *timed.back()),
-                *largest_point(*timed.front())) == Change::faster) {
+  const auto* const* own = first_where(timed, [&](const NodeResult* result) { return result->node == node; });
+  const NodeResult* chosen = own != nullptr ? *own : nullptr;
+  // The fastest node is chosen only if it clearly beats the GPU's own or, where that is unknown, the slowest.
+  const NodeResult* to_beat = !node && !timed.empty() ? timed.back() : chosen;
+  if (to_beat != nullptr &&
+      switching(*largest_point(*to_beat), *largest_point(*timed.front())) == Change::faster) {
     chosen = timed.front();
     node = chosen->node;
     transfers.placement += fmt::format(" Node {} was measured to be fastest.", chosen->node);

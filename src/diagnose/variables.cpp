@@ -1,9 +1,12 @@
+// The rules about CUDA's environment variables.
 #include "gpuprobe/cuda/variables.hpp"
 
 #include "gpuprobe/diagnose/rules.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
+
+constexpr int default_work_queues = 8;
 
 /// `where` is empty for this process, and otherwise names an image.
 Findings check_environment(const Environment& environment, const Strings& misspelt,
@@ -33,7 +36,7 @@ Findings check_environment(const Environment& environment, const Strings& misspe
     } else if ((name == "CUDA_MODULE_LOADING" || name == "CUDA_MODULE_DATA_LOADING") &&
                lower(value) == "eager") {
       add("eager-loading", name, "loads all modules at start-up");
-    } else if (name == "CUDA_DEVICE_MAX_CONNECTIONS" && parse_integer<int>(value) > 8) {
+    } else if (name == "CUDA_DEVICE_MAX_CONNECTIONS" && parse_integer<int>(value) > default_work_queues) {
       add("many-work-queues", name, "makes each context slower to create");
     }
   }

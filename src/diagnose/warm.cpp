@@ -1,3 +1,4 @@
+// The findings and the summary of `warm`.
 #include "gpuprobe/diagnose/rules.hpp"
 
 namespace gpuprobe::diagnose {

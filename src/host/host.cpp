@@ -11,6 +11,7 @@
 
 #include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/file.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::host {
 namespace {
@@ -18,7 +19,8 @@ namespace {
 /// The value on the first line of `file` that starts with `key`, after `separator`.
 std::string keyed_value(const fs::path& file, std::string_view key, char separator) {
   for (const auto& line : split(read_system_file(file, 64 * KiB).value_or(""), "\n")) {
-    if (const auto at = line.find(separator); at != std::string::npos && trim(line.substr(0, at)) == key) {
+    const auto at = line.find(separator);
+    if (at != std::string::npos && trim(line.substr(0, at)) == key) {
       return replace_all(trim(std::string_view(line).substr(at + 1)), "\"", "");
     }
   }
@@ -33,9 +35,11 @@ std::optional<std::uint64_t> number_in(const fs::path& file) {
 std::vector<fs::path> cgroup_directories(const std::string& controller) {
   std::vector<fs::path> directories;
   for (const auto& line : split(read_system_file("/proc/self/cgroup").value_or(""), "\n")) {
+    // A line is "hierarchy:controllers:path". In version 2 it names no controllers.
     const Strings parts = split(line, ":");
     const bool unified = line.starts_with("0::");
-    if (unified || (parts.size() > 2 && contains("," + parts[1] + ",", "," + controller + ","))) {
+    const Strings controllers = parts.size() > 2 ? split(parts[1], ",") : Strings();
+    if (unified || includes(controllers, controller)) {
       directories.push_back(fs::path("/sys/fs/cgroup") / (unified ? "" : controller));
       for (const auto& name : split(parts.back(), "/")) {
         directories.push_back(directories.back() / name);
@@ -48,10 +52,10 @@ std::vector<fs::path> cgroup_directories(const std::string& controller) {
 std::vector<std::size_t> allowed_cpus() {
   cpu_set_t mask;
   std::vector<std::size_t> cpus;
+  // The call fails only on a machine with more CPUs than the mask holds.
   const bool known = ::sched_getaffinity(0, sizeof mask, &mask) == 0;
   for (std::size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!known ||
-        CPU_ISSET(cpu, &mask)) {  // the call fails only on a machine with more CPUs than the mask holds
+    if (!known || CPU_ISSET(cpu, &mask)) {
       cpus.push_back(cpu);
     }
   }
@@ -60,12 +64,13 @@ std::vector<std::size_t> allowed_cpus() {
 
 int within_quota(std::uint64_t cpus) {
   for (const auto& directory : cgroup_directories("cpu")) {
+    // Version 2 has the quota and the period in one file, and version 1 in two.
     const Strings unified = split(read_system_file(directory / "cpu.max").value_or(""), " ");
     const bool has_unified = unified.size() == 2;
-    const auto quota =
-        has_unified ? parse_integer<std::uint64_t>(unified[0]) : number_in(directory / "cpu.cfs_quota_us");
-    const auto period =
-        has_unified ? parse_integer<std::uint64_t>(unified[1]) : number_in(directory / "cpu.cfs_period_us");
+    const auto quota = has_unified ? parse_integer<std::uint64_t>(unified.front())
+                                   : number_in(directory / "cpu.cfs_quota_us");
+    const auto period = has_unified ? parse_integer<std::uint64_t>(unified.back())
+                                    : number_in(directory / "cpu.cfs_period_us");
     if (quota && period && *period != 0) {
       cpus = std::min(cpus, *quota / *period);
     }

@@ -73,7 +73,8 @@ std::optional<std::string> share_cache(const fs::path& directory, bool listable)
   std::error_code ignored;
   for (fs::path above = fs::canonical(directory, ignored); above.has_relative_path();
        above = above.parent_path()) {
-    if (struct stat status{}; ::stat(above.c_str(), &status) == 0 && (status.st_mode & S_IXOTH) == 0) {
+    struct stat status {};
+    if (::stat(above.c_str(), &status) == 0 && (status.st_mode & S_IXOTH) == 0) {
       return fmt::format("other users cannot enter {}", above.string());
     }
   }

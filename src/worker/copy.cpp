@@ -145,12 +145,13 @@ void measure_method(const Request& request) {
     }
     begin_phase(report::Phase::transfer);
     report::CopyPoint point{.size_bytes = size};
-    const auto route = gdr ? gdr->make_route(cuda, point)
-                           : std::make_unique<DriverRoute>(cuda, request.method, stream.get(),
-                                                           kernel ? &*kernel : nullptr, point);
+    const Kernel* copy_kernel = kernel ? &*kernel : nullptr;
+    const auto route =
+        gdr ? gdr->make_route(cuda, point)
+            : std::make_unique<DriverRoute>(cuda, request.method, stream.get(), copy_kernel, point);
+    const Millis slower_median = measure_both_ways(cuda, *route, request.method, point);
     // Reads through a GDRCopy mapping are so slow that the large sizes would take minutes.
-    if (measure_both_ways(cuda, *route, request.method, point) > Millis(20) && gdr &&
-        size != request.sizes.back()) {
+    if (gdr && slower_median > Millis(20) && size != request.sizes.back()) {
       throw Unavailable(fmt::format("too slow to go past {}", format_bytes(size)));
     }
   }

@@ -24,7 +24,8 @@ Library load_driver() {
     return driver;
   }
   // The toolkit's stub has only the linker's name. Finding it says more than finding nothing.
-  if (Library stub("libcuda.so"); stub && contains(stub.path(), "stub")) {
+  Library stub("libcuda.so");
+  if (stub && contains(stub.path(), "stub")) {
     return stub;
   }
   throw TaskFailed({.kind = report::Failure::Kind::load_error, .detail = driver.error()});

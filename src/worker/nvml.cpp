@@ -52,7 +52,8 @@ Nvml::Nvml() {
   if (!library_) {
     throw Unavailable(library_.error());
   }
-  if (const int status = call("nvmlInit_v2"); status != nvml_success) {
+  const int status = call("nvmlInit_v2");
+  if (status != nvml_success) {
     auto* describe = library_.find<const char*(int)>("nvmlErrorString");
     throw Unavailable(
         fmt::format("nvmlInit returned {} ({})", status, describe != nullptr ? describe(status) : "unknown"));
@@ -79,8 +80,8 @@ void Nvml::add_mig_instances(void* device, report::Board& board) const {
       call("nvmlDeviceGetMigMode", device, &current, &pending) == nvml_success && current != 0;
   const unsigned slots = board.mig_enabled ? number("nvmlDeviceGetMaxMigDeviceCount", device).value_or(0) : 0;
   for (unsigned slot = 0; slot < slots; ++slot) {
-    if (void* instance = nullptr;
-        call("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &instance) == nvml_success) {
+    void* instance = nullptr;
+    if (call("nvmlDeviceGetMigDeviceHandleByIndex", device, slot, &instance) == nvml_success) {
       board.mig_instances.push_back(
           {text("nvmlDeviceGetUUID", instance), text("nvmlDeviceGetName", instance)});
     }
@@ -89,11 +90,13 @@ void Nvml::add_mig_instances(void* device, report::Board& board) const {
 
 report::Board Nvml::describe_board(void* device) const {
   report::Board board{.name = text("nvmlDeviceGetName", device), .uuid = text("nvmlDeviceGetUUID", device)};
-  if (NvmlPciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", device, &pci) == nvml_success) {
+  NvmlPciInfo pci{};
+  if (call("nvmlDeviceGetPciInfo_v3", device, &pci) == nvml_success) {
     board.pci_bus_id = report::format_pci_address(pci.domain, pci.bus, pci.device);
   }
-  if (int major = 0, minor = 0;
-      call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == nvml_success) {
+  int major = 0;
+  int minor = 0;
+  if (call("nvmlDeviceGetCudaComputeCapability", device, &major, &minor) == nvml_success) {
     board.arch = cuda::Arch{major * 10 + minor};
   }
   if (const auto mode = number("nvmlDeviceGetPersistenceMode", device)) {
@@ -102,11 +105,12 @@ report::Board Nvml::describe_board(void* device) const {
   if (const auto mode = number("nvmlDeviceGetComputeMode", device)) {
     board.exclusive = *mode != 0;
   }
-  if (NvmlFabric fabric{};
-      call("nvmlDeviceGetGpuFabricInfo", device, &fabric) == nvml_success && fabric.state != 0) {
+  NvmlFabric fabric{};
+  if (call("nvmlDeviceGetGpuFabricInfo", device, &fabric) == nvml_success && fabric.state != 0) {
     board.fabric_ready = fabric.state == fabric_completed && fabric.status == nvml_success;
   }
-  if (NvmlMemory memory; call("nvmlDeviceGetMemoryInfo_v2", device, &memory) == nvml_success) {
+  NvmlMemory memory;
+  if (call("nvmlDeviceGetMemoryInfo_v2", device, &memory) == nvml_success) {
     board.used_memory_bytes = memory.used;
   }
   // With no room for the list, every version of this call gives only the count.
@@ -127,7 +131,8 @@ std::vector<report::Board> Nvml::boards() const {
   call("nvmlDeviceGetCount_v2", &count);
   std::vector<report::Board> found;
   for (unsigned index = 0; index < count; ++index) {
-    if (void* device = nullptr; call("nvmlDeviceGetHandleByIndex_v2", index, &device) == nvml_success) {
+    void* device = nullptr;
+    if (call("nvmlDeviceGetHandleByIndex_v2", index, &device) == nvml_success) {
       found.push_back(describe_board(device));
     }
   }

@@ -36,8 +36,12 @@ cudaError_t try_first_malloc(const RuntimeApi& api, report::Phase phase, int dev
   cudaError_t status = cudaSuccess;
   time += time_of([&] {
     // From CUDA 12 on cudaSetDevice makes the context, so it belongs inside the figure.
-    status = device != 0 ? api.set_device(device) : cudaSuccess;
-    status = status == cudaSuccess ? api.allocate(&memory, 1) : status;
+    if (device != 0) {
+      status = api.set_device(device);
+    }
+    if (status == cudaSuccess) {
+      status = api.allocate(&memory, 1);
+    }
   });
   if (status == cudaSuccess) {
     end_phase(phase, time);
@@ -77,15 +81,18 @@ void time_first_cuda_malloc(report::Phase phase, const std::optional<std::string
     }
     return check_runtime_status(*api, try_first_malloc(*api, phase, device, time));
   }
-  if (const cudaError_t status = try_first_malloc({}, phase, device, time); !needs_newer_driver(status)) {
-    return check_runtime_status({}, status);
+  const cudaError_t built_in = try_first_malloc({}, phase, device, time);
+  if (!needs_newer_driver(built_in)) {
+    return check_runtime_status({}, built_in);
   }
   for (const char* name : {"libcudart.so", "libcudart.so.12", "libcudart.so.11.0", "libcudart.so.10.2"}) {
-    if (const auto api = runtime_in(Library(name))) {
-      if (const cudaError_t status = try_first_malloc(*api, phase, device, time);
-          !needs_newer_driver(status)) {
-        return check_runtime_status(*api, status);
-      }
+    const auto api = runtime_in(Library(name));
+    if (!api) {
+      continue;
+    }
+    const cudaError_t status = try_first_malloc(*api, phase, device, time);
+    if (!needs_newer_driver(status)) {
+      return check_runtime_status(*api, status);
     }
   }
   throw Unavailable(

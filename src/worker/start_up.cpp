@@ -14,7 +14,8 @@ namespace {
 report::DriverLibrary describe_library(const DriverApi& cuda) {
   const host::DriverFile file = host::describe_driver_file(cuda.library.path());
   report::DriverLibrary library{.path = file.path, .version = file.version};
-  if (int version = 0; cuda.version.attempt(&version) && version > 0) {
+  int version = 0;
+  if (cuda.version.attempt(&version) && version > 0) {
     library.cuda_version = cuda::Version::from_api(version);
   }
   return library;
@@ -63,7 +64,8 @@ StartedDriver::StartedDriver() {
       gpus_.push_back(describe_gpu(cuda(), ordinal));
     }
   });
-  if (CUmoduleLoadingMode mode{}; cuda().loading_mode.attempt(&mode)) {
+  CUmoduleLoadingMode mode{};
+  if (cuda().loading_mode.attempt(&mode)) {
     library.lazy_loading = mode == CU_MODULE_LAZY_LOADING;
   }
   send_event({.library = library, .gpus = gpus_});
