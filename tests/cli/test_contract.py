@@ -25,9 +25,9 @@ def test_a_saved_report_opens_whole(probe, path):
 @pytest.mark.parametrize("name", ["markdown", "html", "junit", "trace", "csv", "prometheus"])
 def test_each_option_of_show_gives_its_own_format(probe, name):
     """The unit tests of render compare every saved report with its goldens; this checks the way to them."""
-    result = probe.plain("show", REPORTS / "fleet.json", f"--{name}", "-")
+    result = probe.plain("show", REPORTS / "warm.json", f"--{name}", "-")
     assert result.status == 0
-    golden = (ROOT / "tests/goldens" / REPORTS.name / f"fleet.{name}").read_text()
+    golden = (ROOT / "tests/goldens" / REPORTS.name / f"warm.{name}").read_text()
     assert re.sub(r"<style>.*?</style>", "", result.out, flags=re.S).splitlines() == golden.splitlines()
 
 
