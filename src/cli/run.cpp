@@ -2,9 +2,11 @@
 
 #include <csignal>
 
+#include "gpuprobe/cli/machine_facts.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/probe/context_size.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::cli {
 namespace {
@@ -17,6 +19,33 @@ trace::Until parse_until(const std::string& text) {
     return {.time = parse_duration(text)};
   } catch (const Error&) {
     return {.pattern = text};
+  }
+}
+
+/// Gives the traced contexts the size of an empty one. That takes a moment to measure, so it is done only
+/// where contexts may be wasted.
+void estimate_context_sizes(report::Report& report) {
+  if (!report.run || report.run->starts.empty()) {
+    return;
+  }
+  const auto& contexts = report.run->starts.front().contexts;
+  const bool any_idle = any_where(contexts, [](const report::Context& context) { return !context.used; });
+  if (contexts.size() < 2 && !any_idle) {
+    return;
+  }
+  const auto sizes = probe::empty_context_sizes(report.gpus, report.environment);
+  for (report::Gpu& gpu : report.gpus) {
+    if (sizes.contains(gpu.index)) {
+      gpu.context_memory_bytes = sizes.at(gpu.index);
+      gpu.context_memory_basis = report::Basis::estimated;
+    }
+  }
+  for (report::Start& start : report.run->starts) {
+    for (report::Context& context : start.contexts) {
+      if (sizes.contains(context.gpu)) {
+        context.memory_bytes = sizes.at(context.gpu);
+      }
+    }
   }
 }
 
@@ -50,10 +79,10 @@ class RunCommand : public Subcommand {
     report::Report report = reporting_.begin(command_line, options_.command);
     options_.until = until_.empty() ? trace::Until() : parse_until(until_);
     options_.sampling = !unsampled_;
-    probe::describe_machine().copy_to(report);
+    add_machine(report, probe::describe_machine());
     trace::trace_command(report, options_);
     report.cache = probe::describe_cache(report.environment);
-    probe::estimate_context_sizes(report);
+    estimate_context_sizes(report);
     const int status = reporting_.finish(report, nullptr, STDERR_FILENO);
     // A shell stops a loop only if its child died of the interrupt.
     if (report.run && report.run->starts.back().signal == SIGINT) {

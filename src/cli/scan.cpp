@@ -1,6 +1,7 @@
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/cuda/gpu_names.hpp"
+#include "gpuprobe/probe/discovery.hpp"
 #include "gpuprobe/report/load.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/scan/estimate.hpp"
@@ -12,19 +13,19 @@ namespace {
 
 /// No GPU, no driver and no temporary directory are all ordinary here.
 void use_local_gpus(report::Scan& scan) {
-  report::Report local;
+  probe::GpuInventory local;
   try {
-    probe::Bench(local, {.timeout = Seconds(30)}).discover();
+    local = probe::local_gpus(Seconds(30));
   } catch (const Error&) {
     return;
   }
   std::set<cuda::Arch> archs;
-  for (const report::Gpu& gpu : local.gpus) {
-    archs.insert(gpu.arch.value_or(cuda::Arch{}));
+  for (const probe::SelectedGpu& gpu : local.gpus) {
+    archs.insert(gpu.facts.arch.value_or(cuda::Arch{}));
   }
   scan.archs.assign(archs.begin(), archs.end());
   scan.local_gpus = !archs.empty();
-  scan.driver = scan.driver || archs.empty() ? scan.driver : report::driver_release(local);
+  scan.driver = scan.driver || archs.empty() ? scan.driver : local.cuda_release();
 }
 
 class ScanCommand : public Subcommand {
