@@ -38,12 +38,26 @@ fs::path link_destination(const fs::path& path) {
   return current;
 }
 
-bool fill(const Fd& file, std::string_view data, const fs::path& replaced) {
+/// Whether an error forbids a new file in the old one's place, but perhaps not writing to the old one.
+bool forbids_replacing(int number) {
+  return number == EACCES || number == EPERM || number == EROFS || number == EBUSY || number == EXDEV ||
+         number == EINVAL;
+}
+
+bool copy_owner_and_mode(const Fd& file, const fs::path& replaced) {
   struct stat old {};
-  if (file && ::stat(replaced.c_str(), &old) == 0) {
-    ::fchmod(file.get(), old.st_mode & 0777U);
+  struct stat fresh {};
+  if (::stat(replaced.c_str(), &old) != 0 || ::fstat(file.get(), &fresh) != 0) {
+    return true;
   }
-  return file && write_all(file.get(), data) && ::fsync(file.get()) == 0;
+  ::fchmod(file.get(), old.st_mode & 0777U);
+  const bool same_owner = old.st_uid == fresh.st_uid && old.st_gid == fresh.st_gid;
+  return same_owner || ::fchown(file.get(), old.st_uid, old.st_gid) == 0;
+}
+
+bool fill(const Fd& file, std::string_view data, const fs::path& replaced) {
+  return file && copy_owner_and_mode(file, replaced) && write_all(file.get(), data) &&
+         ::fsync(file.get()) == 0;
 }
 
 /// An unnamed file gets its name only when whole, so not even SIGKILL leaves a partial one.
@@ -51,6 +65,43 @@ bool stage_unnamed(const fs::path& staged, std::string_view data, const fs::path
   const Fd file(::open(staged.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
   return fill(file, data, replaced) && ::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.get()).c_str(),
                                                 AT_FDCWD, staged.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+/// For file systems that have no unnamed files.
+bool stage_named(const fs::path& staged, std::string_view data, const fs::path& replaced) {
+  return fill(Fd(::open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)), data, replaced);
+}
+
+/// Returns 0, or the error number.
+int replace_by_rename(const fs::path& destination, std::string_view data) {
+  const fs::path staged = destination.parent_path() / fmt::format(".gpuprobe-{:08x}", std::random_device()());
+  const bool whole = stage_unnamed(staged, data, destination) || stage_named(staged, data, destination);
+  if (whole && ::rename(staged.c_str(), destination.c_str()) == 0) {
+    return 0;
+  }
+  const int cause = errno;
+  ::unlink(staged.c_str());
+  return cause;
+}
+
+/// Returns 0, or the error number. Room is reserved first, so that a full disk leaves the old contents.
+int overwrite_in_place(const fs::path& destination, std::string_view data) {
+  const Fd file(::open(destination.c_str(), O_WRONLY | O_CLOEXEC));
+  const auto size = static_cast<off_t>(data.size());
+  if (!file) {
+    return errno;
+  }
+  const bool reserved = ::fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, size) == 0;
+  if (!reserved && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
+    return errno;
+  }
+  const bool whole =
+      write_all(file.get(), data) && ::ftruncate(file.get(), size) == 0 && ::fsync(file.get()) == 0;
+  return whole ? 0 : errno;
+}
+
+FileKey key_from_status(const struct stat& status) {
+  return {.device = status.st_dev, .inode = status.st_ino, .character_device = S_ISCHR(status.st_mode)};
 }
 
 }  // namespace
@@ -64,8 +115,8 @@ void check_writable(const fs::path& path) {
   if (fs::is_directory(destination, ignored)) {
     cannot_write(path, EISDIR);
   }
-  if (::access((destination.parent_path() / ".").c_str(), W_OK) != 0 ||
-      (path_exists(destination) && ::access(destination.c_str(), W_OK) != 0)) {
+  const fs::path changed = path_exists(destination) ? destination : destination.parent_path() / ".";
+  if (::access(changed.c_str(), W_OK) != 0) {
     cannot_write(path);
   }
 }
@@ -79,15 +130,35 @@ void write_atomically(const fs::path& path, std::string_view data) {
     return;
   }
   const fs::path destination = link_destination(path);
-  const fs::path staged = destination.parent_path() / fmt::format(".gpuprobe-{:08x}", std::random_device()());
-  const bool whole =
-      stage_unnamed(staged, data, destination) ||
-      fill(Fd(::open(staged.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666)), data, destination);
-  if (!whole || ::rename(staged.c_str(), destination.c_str()) != 0) {
-    const int cause = errno;
-    ::unlink(staged.c_str());
+  int cause = replace_by_rename(destination, data);
+  if (forbids_replacing(cause) && path_exists(destination)) {
+    cause = overwrite_in_place(destination, data);
+  }
+  if (cause != 0) {
     cannot_write(path, cause);
   }
+}
+
+std::optional<FileKey> file_key(const fs::path& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) == 0) {
+    return key_from_status(status);
+  }
+  if (errno != ENOENT) {
+    return std::nullopt;
+  }
+  const fs::path destination = link_destination(path);
+  if (::stat(destination.parent_path().c_str(), &status) != 0) {
+    return std::nullopt;
+  }
+  FileKey key = key_from_status(status);
+  key.missing_name = destination.filename();
+  return key;
+}
+
+std::optional<FileKey> descriptor_key(int fd) {
+  struct stat status {};
+  return ::fstat(fd, &status) == 0 ? std::optional(key_from_status(status)) : std::nullopt;
 }
 
 }  // namespace gpuprobe::inline util

@@ -1,10 +1,9 @@
 #include "gpuprobe/util/escape.hpp"
 
 #include <fmt/format.h>
+#include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
 namespace gpuprobe::inline util {
 namespace {
@@ -15,27 +14,22 @@ struct CodePoint {
   bool valid = false;
 };
 
+/// A byte that begins no valid sequence stands for itself.
 CodePoint first_code_point(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   if (lead < 0x80) {
     return {lead, 1, true};
   }
-  const std::size_t length = lead >= 0xF0 ? 4 : (lead >= 0xE0 ? 3 : 2);
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) {
+  utf8proc_int32_t value = 0;
+  const utf8proc_ssize_t length = utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                                                   static_cast<utf8proc_ssize_t>(text.size()), &value);
+  if (length <= 0) {
     return {lead};
   }
-  char32_t value = lead & (0xFFU >> (length + 1));
-  for (const char next : text.substr(1, length - 1)) {
-    if ((static_cast<unsigned char>(next) & 0xC0U) != 0x80) {
-      return {lead};
-    }
-    value = value << 6U | (static_cast<unsigned char>(next) & 0x3FU);
-  }
-  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool valid = value >= smallest[length] && value <= 0x10FFFF && (value < 0xD800 || value > 0xDFFF);
-  return valid ? CodePoint{value, length, true} : CodePoint{lead};
+  return {static_cast<char32_t>(value), static_cast<std::size_t>(length), true};
 }
 
+/// Control characters, line separators, direction overrides, and what XML forbids.
 bool steers_display(char32_t value) {
   return value < 0x20 || (value >= 0x7F && value < 0xA0) || value == 0x61C || value == 0x200E ||
          value == 0x200F || (value >= 0x2028 && value <= 0x202E) || (value >= 0x2066 && value <= 0x2069) ||
@@ -43,12 +37,7 @@ bool steers_display(char32_t value) {
 }
 
 std::size_t columns_of(char32_t value) {
-  if (value >= 0x300 && value < 0x370) {
-    return 0;
-  }
-  const bool wide = (value >= 0x2E80 && value < 0xA4D0) || (value >= 0xAC00 && value < 0xD7A4) ||
-                    (value >= 0xFF00 && value <= 0xFF60) || (value >= 0x1F300 && value < 0x40000);
-  return wide ? 2 : 1;
+  return static_cast<std::size_t>(utf8proc_charwidth(static_cast<utf8proc_int32_t>(value)));
 }
 
 std::string spell_out(std::string_view text, bool controls) {
@@ -59,8 +48,10 @@ std::string spell_out(std::string_view text, bool controls) {
     const auto number = static_cast<unsigned>(point.value);
     if (point.valid && !(controls && steers_display(point.value))) {
       result += text.substr(0, point.length);
+    } else if (point.length == 1) {
+      result += fmt::format("\\x{:02x}", number);
     } else {
-      result += point.length == 1 ? fmt::format("\\x{:02x}", number) : fmt::format("\\u{:04x}", number);
+      result += fmt::format("\\u{:04x}", number);
     }
     text.remove_prefix(point.length);
   }
@@ -103,7 +94,7 @@ std::string shell_quote(std::string_view word) {
   const std::string_view home = word.starts_with("~/") ? "~/" : "";
   word.remove_prefix(home.size());
   const bool plain = std::all_of(word.begin(), word.end(), [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || contains("_-+=./:,@%", {&letter, 1});
+    return is_alphanumeric(letter) || contains("_-+=./:,@%", {&letter, 1});
   });
   if (plain && !(word.empty() && home.empty())) {
     return fmt::format("{}{}", home, word);

@@ -36,7 +36,9 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
       }
     } catch (...) {
       const std::lock_guard lock(mutex);
-      failure = failure ? failure : std::current_exception();
+      if (!failure) {
+        failure = std::current_exception();
+      }
       next = count;
     }
     return index < count;
@@ -55,7 +57,7 @@ void parallel_for(std::size_t count, const std::function<void(std::size_t)>& wor
       }
     }
   } while (take_one());
-  ++spare_threads;  // this one only waits now
+  ++spare_threads;  // this thread only waits from here on, so its core is free
   for (std::thread& helper : helpers) {
     helper.join();
   }

@@ -24,6 +24,11 @@ std::string lower(std::string_view text) {
   return result;
 }
 
+bool is_alphanumeric(char letter) {
+  return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') ||
+         (letter >= 'A' && letter <= 'Z');
+}
+
 Strings split(std::string_view text, std::string_view separators) {
   Strings pieces;
   for (auto start = text.find_first_not_of(separators); start != std::string_view::npos;) {

@@ -50,8 +50,12 @@ std::string scaled_bytes(std::uint64_t bytes, double step, std::initializer_list
 std::string format_duration(Millis duration) {
   const double ms = duration.count();
   const double size = std::abs(ms);
+  // Each limit is where rounding would add a digit.
+  if (size >= 99950) {
+    return fmt::format("{:.0f} s", ms / 1000);
+  }
   if (size >= 999.5) {
-    return fmt::format("{:.{}f} s", ms / 1000, size < 9995 ? 2 : (size < 99950 ? 1 : 0));
+    return fmt::format("{:.{}f} s", ms / 1000, size < 9995 ? 2 : 1);
   }
   if (size >= 0.9995) {
     return fmt::format("{:.{}f} ms", ms, size < 99.95 ? 1 : 0);

@@ -37,11 +37,13 @@ std::optional<fs::path> resolve_under(const fs::path& root, fs::path path) {
   for (int links = 0; !path.empty() && links < most_links;) {
     const fs::path name = *path.begin();
     path = path.native().substr(std::min(name.native().size() + (name == "/" ? 0 : 1), path.native().size()));
-    if (name == "/" || name == "..") {
-      real = name == "/" || real == root ? root : real.parent_path();
+    if (name == "/") {
+      real = root;
+    } else if (name == "..") {
+      real = real == root ? root : real.parent_path();
     } else if (fs::is_symlink(real / name, problem)) {
-      path = path.empty() ? fs::read_symlink(real / name, problem)
-                          : fs::read_symlink(real / name, problem) / path;
+      const fs::path destination = fs::read_symlink(real / name, problem);
+      path = path.empty() ? destination : destination / path;
       ++links;
     } else if (name != ".") {
       real /= name;
@@ -54,9 +56,10 @@ std::optional<fs::path> resolve_under(const fs::path& root, fs::path path) {
 
 void Walk::note_file(const std::string& path, const struct stat& status, bool named) {
   const auto [known, fresh] = known_.emplace(Identity{status.st_dev, status.st_ino}, files_.size());
-  WalkedFile& file = fresh
-                         ? files_.emplace_back(WalkedFile{.size = static_cast<std::uint64_t>(status.st_size)})
-                         : files_[known->second];
+  if (fresh) {
+    files_.push_back({.size = static_cast<std::uint64_t>(status.st_size)});
+  }
+  WalkedFile& file = files_[known->second];
   if (std::find(file.paths.begin(), file.paths.end(), path) == file.paths.end() && file.paths.size() < 100) {
     file.paths.push_back(path);
   }
@@ -93,8 +96,10 @@ void Walk::list(const std::string& directory, Strings& directories, Strings& lin
       note_file(path, status, false);
     } else if (S_ISDIR(status.st_mode) && leave_out_(path)) {
       ++directories_left_out_;
-    } else if (S_ISDIR(status.st_mode) || S_ISLNK(status.st_mode)) {
-      (S_ISDIR(status.st_mode) ? directories : links).push_back(std::move(path));
+    } else if (S_ISDIR(status.st_mode)) {
+      directories.push_back(std::move(path));
+    } else if (S_ISLNK(status.st_mode)) {
+      links.push_back(std::move(path));
     }
   }
 }

@@ -18,4 +18,9 @@ class Sha256 {
   sha256_ctx state_{};
 };
 
+/// The first `digits` of the hash of `text`.
+inline std::string short_hash(std::string_view text, std::size_t digits) {
+  return Sha256().add(text).finish().substr(0, digits);
+}
+
 }  // namespace gpuprobe::inline util

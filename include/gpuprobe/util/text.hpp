@@ -16,6 +16,8 @@ using Strings = std::vector<std::string>;
 
 std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
+/// For ASCII letters and digits, whatever the locale.
+bool is_alphanumeric(char letter);
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
