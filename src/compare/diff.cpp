@@ -1,7 +1,9 @@
 #include "gpuprobe/compare/diff.hpp"
 
+#include <limits>
 #include <set>
 
+#include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/report/statistics.hpp"
@@ -13,14 +15,18 @@ namespace {
 
 /// Runs that are minutes or days apart differ by more than their own spread shows, and short phases most.
 Comparison compare_timings(const Timing& before, const Timing& after) {
+  constexpr double drift_of_long_phases = 0.2;
+  constexpr double drift_of_short_phases = 1;
   const Millis typical = median(before.samples);
   if (typical >= Millis(20) || before.phase == Phase::large_copy) {
-    return compare_samples(before.samples, after.samples, 0.2);
+    return compare_samples(before.samples, after.samples, drift_of_long_phases);
   }
-  Comparison comparison = compare_samples(before.samples, after.samples, 1);
+  Comparison comparison = compare_samples(before.samples, after.samples, drift_of_short_phases);
   // A step that happens once and takes under a millisecond is decided by page faults and the scheduler.
   const bool steady = before.phase == Phase::steady_launch || before.phase == Phase::small_copy;
-  comparison.noise += steady ? Millis{} : Millis(2);
+  if (!steady) {
+    comparison.noise += Millis(2);
+  }
   if (std::chrono::abs(comparison.after - comparison.before) <= comparison.noise) {
     comparison.change = Change::inconclusive;
   }
@@ -65,34 +71,129 @@ RankedFacts setup_facts(const Report& report) {
   return facts;
 }
 
-RankedFacts file_facts(const Report& report) {
+/// What a diff calls the files and the other subjects of one report.
+struct Names {
+  std::map<const File*, std::string> files;
+  std::map<std::string, std::string> subjects;
+};
+
+/// Gives out names, and never one twice.
+class NameGiver {
+ public:
+  /// Adds the files and subjects of `report` that `names` lacks.
+  void complete(Names& names, const Report& report) {
+    std::map<std::string, int> uses;
+    for (const File& file : report.files) {
+      ++uses[lasting_name(report, file.path)];
+    }
+    for (const File& file : report.files) {
+      if (!names.files.contains(&file)) {
+        const std::string inner = lasting_name(report, file.path);
+        names.files[&file] = unused(uses[inner] == 1 ? inner : file.path);
+      }
+      names.subjects.emplace(file.path, names.files[&file]);
+    }
+    for (const Finding& finding : report.findings) {
+      if (!names.subjects.contains(finding.subject)) {
+        names.subjects[finding.subject] = unused(lasting_name(report, finding.subject));
+      }
+    }
+  }
+
+ private:
+  std::string unused(const std::string& name) {
+    const int use = ++given_[name];
+    return use == 1 ? name : fmt::format("{} ({})", name, use);
+  }
+
+  std::map<std::string, int> given_;
+};
+
+/// The names for the earlier and the later report. What both have goes by its later name.
+std::pair<Names, Names> common_names(const Report& before, const Report& after) {
+  NameGiver giver;
+  Names later;
+  giver.complete(later, after);
+  Names earlier;
+  const Matching matching = match_reports(before, after);
+  for (const auto& [now, then] : matching.files) {
+    earlier.files[then] = later.files.at(now);
+  }
+  for (const auto& [now, then] : matching.subjects) {
+    earlier.subjects[then] = later.subjects.at(now);
+  }
+  giver.complete(earlier, before);
+  return {earlier, later};
+}
+
+double rank_of(const File& file, const Target& target) {
+  if (!is_loaded_as_it_is(file)) {
+    return 0;
+  }
+  if (target.verdict == Verdict::unsupported) {
+    return std::numeric_limits<double>::infinity();
+  }
+  return static_cast<double>(target.jit_ptx_bytes);
+}
+
+RankedFacts file_facts(const Report& report, const Names& names) {
   RankedFacts facts;
   for (const File& file : report.files) {
-    const std::string name = lasting_name(report, file.path);
+    const std::string& name = names.files.at(&file);
     const std::string built = file.toolkits.empty() ? "" : ", CUDA " + join(as_texts(file.toolkits), " ");
     if (file.targets.empty()) {
       facts[name] = {join(as_texts(file.cubin_archs), " ") + built};
     }
     for (const Target& target : file.targets) {
       const std::string size = target.jit ? " of " + format_decimal_bytes(target.jit_ptx_bytes) : "";
-      const double rank =
-          target.verdict == Verdict::unsupported ? 1e30 : static_cast<double>(target.jit_ptx_bytes);
       facts[fmt::format("{} on {}", name, target.arch.str())] = {
-          fmt::format("{}{}{}", name_of(target.verdict), size, built), is_loaded_as_it_is(file) ? rank : 0};
+          fmt::format("{}{}{}", name_of(target.verdict), size, built), rank_of(file, target)};
     }
   }
   return facts;
 }
 
-RankedFacts finding_facts(const Report& report) {
+RankedFacts finding_facts(const Report& report, const Names& names) {
   RankedFacts facts;
   for (const Finding& finding : report.findings) {
     // A file's findings follow from its verdict, which counts by itself.
     const bool counts = finding.severity == Severity::error && !finding.arch && !finding.waived;
-    facts[fmt::format("{} for {}", finding.code, lasting_name(report, finding.subject))] = {
+    facts[fmt::format("{} for {}", finding.code, names.subjects.at(finding.subject))] = {
         std::string(name_of(finding.severity)), counts ? 1.0 : 0.0};
   }
   return facts;
+}
+
+/// The smallest and the largest size of each GPU's copies, which are the ones that are compared.
+std::set<std::pair<std::uint64_t, std::uint64_t>> copy_sizes(const Report& report) {
+  std::set<std::pair<std::uint64_t, std::uint64_t>> sizes;
+  if (!report.copy) {
+    return sizes;
+  }
+  for (const Transfers& transfers : report.copy->gpus) {
+    if (const Curve* pinned = find_curve(transfers.curves, Method::pinned, Direction::to_device)) {
+      sizes.emplace(pinned->points.front().size_bytes, pinned->points.back().size_bytes);
+    }
+  }
+  return sizes;
+}
+
+std::vector<TimeChange> time_changes(const Report& before, const Report& after) {
+  if (copy_sizes(before) != copy_sizes(after)) {
+    return {};
+  }
+  std::vector<TimeChange> changes;
+  const bool one_gpu_each = before.gpus.size() == 1 && after.gpus.size() == 1;
+  const std::vector<Timing> earlier = timings_of(before);
+  for (const Timing& now : timings_of(after)) {
+    const Timing* then = first_where(earlier, [&](const Timing& one) {
+      return one.phase == now.phase && (one.gpu == now.gpu || one_gpu_each);
+    });
+    if (then != nullptr && (median(then->samples) > Millis{} || median(now.samples) > Millis{})) {
+      changes.push_back({subject_of(now), now.phase, compare_timings(*then, now)});
+    }
+  }
+  return changes;
 }
 
 }  // namespace
@@ -105,24 +206,12 @@ Diff compare_reports(const Report& before, const Report& after) {
         "from scan",
         before.command.str(), after.command.str());
   }
-  Diff diff{.command = before.command,
-            .setup = changes_between(setup_facts(before), setup_facts(after)),
-            .files = changes_between(file_facts(before), file_facts(after)),
-            .findings = changes_between(finding_facts(before), finding_facts(after))};
-  const bool other_sizes = first_where(diff.setup, [](const FactChange& change) {
-                             return change.name == "copy sizes";
-                           }) != nullptr;
-  const bool one_gpu_each = before.gpus.size() == 1 && after.gpus.size() == 1;
-  const std::vector<Timing> earlier = other_sizes ? std::vector<Timing>() : timings_of(before);
-  for (const Timing& now : timings_of(after)) {
-    const Timing* then = first_where(earlier, [&](const Timing& one) {
-      return one.phase == now.phase && (one.gpu == now.gpu || one_gpu_each);
-    });
-    if (then != nullptr && (median(then->samples) > Millis{} || median(now.samples) > Millis{})) {
-      diff.times.push_back({subject_of(now), now.phase, compare_timings(*then, now)});
-    }
-  }
-  return diff;
+  const auto [earlier, later] = common_names(before, after);
+  return {.command = before.command,
+          .times = time_changes(before, after),
+          .setup = changes_between(setup_facts(before), setup_facts(after)),
+          .files = changes_between(file_facts(before, earlier), file_facts(after, later)),
+          .findings = changes_between(finding_facts(before, earlier), finding_facts(after, later))};
 }
 
 }  // namespace gpuprobe::compare

@@ -32,7 +32,8 @@ Millis outlier_limit(const Samples& medians, Millis centre) {
     deviations.push_back(std::chrono::abs(value - centre));
   }
   const Millis floor = centre >= Millis(2) ? std::max(0.5 * centre, Millis(2)) : 3 * centre + Millis(1);
-  return centre + std::max(6 * 1.4826 * median(deviations), floor);
+  constexpr double standard_deviations_per_median_deviation = 1.4826;
+  return centre + std::max(6 * standard_deviations_per_median_deviation * median(deviations), floor);
 }
 
 /// The values that more than half of a group's nodes have; an absent fact is an empty value.
@@ -66,7 +67,8 @@ Facts usual_setup(const FleetCensus::Group& group, const Nodes& nodes) {
 Strings differences_from(const Facts& usual, const Facts& own) {
   Strings differences;
   for (const auto& [name, common] : usual) {
-    if (const std::string value = own.contains(name) ? own.at(name) : ""; value != common) {
+    const std::string value = own.contains(name) ? own.at(name) : "";
+    if (value != common) {
       differences.push_back(fmt::format("{}: {} here, {} on most nodes.", name,
                                         value.empty() ? "none" : value, common.empty() ? "none" : common));
     }
@@ -99,7 +101,9 @@ FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) 
       if (reading.fastest > limit) {
         const Outlier outlier{nodes[reading.node].name, reading.gpu, name, reading.median, centre};
         Outlier& kept = outliers.emplace(reading.node, outlier).first->second;
-        kept = weight(outlier) > weight(kept) ? outlier : kept;
+        if (weight(outlier) > weight(kept)) {
+          kept = outlier;
+        }
       }
     }
   }
@@ -113,6 +117,13 @@ FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) 
     return std::pair(b.time - b.typical, a.node) < std::pair(a.time - a.typical, b.node);
   });
   return result;
+}
+
+std::vector<Reading>& readings_of(FleetCensus::Group& group, const PhaseName& phase) {
+  if (auto* known = first_where(group.phases, [&](const auto& entry) { return entry.first == phase; })) {
+    return known->second;
+  }
+  return group.phases.emplace_back(phase, std::vector<Reading>()).second;
 }
 
 }  // namespace
@@ -144,13 +155,12 @@ void FleetCensus::add(const Report& report, const std::string& source) {
     ++group_of(&gpu).gpus;
   }
   const Gpu* first = report.gpus.empty() ? nullptr : &report.gpus.front();
-  group_of(first);
+  group_of(first);  // a node without GPUs belongs to a group too
   for (const Timing& timing : timings_of(report)) {
-    auto& phases = group_of(timing.gpu ? find_gpu(report, *timing.gpu) : first).phases;
-    auto* phase = first_where(phases, [&](const auto& known) { return known.first == timing.phase; });
-    (phase != nullptr ? *phase : phases.emplace_back(timing.phase, std::vector<Reading>()))
-        .second.push_back({node, timing.gpu.value_or(0), median(timing.samples),
-                           *std::min_element(timing.samples.begin(), timing.samples.end())});
+    Group& group = group_of(timing.gpu ? find_gpu(report, *timing.gpu) : first);
+    const Millis fastest = *std::min_element(timing.samples.begin(), timing.samples.end());
+    readings_of(group, timing.phase)
+        .push_back({node, timing.gpu.value_or(0), median(timing.samples), fastest});
   }
 }
 

@@ -1,10 +1,12 @@
 #include "gpuprobe/compare/gather.hpp"
 
 #include <mutex>
+#include <set>
 
 #include "gpuprobe/report/load.hpp"
 #include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/parallel.hpp"
+#include "gpuprobe/util/terminal.hpp"
 #include "gpuprobe/util/walk.hpp"
 
 namespace gpuprobe::compare {
@@ -46,15 +48,27 @@ class Gatherer {
       const std::string source =
           count + batch.size() > 1 ? fmt::format("{}, report {}", name, count + at + 1) : name;
       try {
-        Report report = parse_report(batch[at]);
+        SavedReport saved = parse_report(std::move(batch[at]));
         const std::lock_guard lock(mutex_);
-        take_(report, source);
+        tell_what_is_new(saved, source);
+        take_(saved.report, source);
       } catch (const Error& error) {
         skip(source, error);
       }
     });
     count += batch.size();
     batch.clear();
+  }
+
+  /// A whole fleet has the same unknown values, so only a report with a further one is mentioned.
+  void tell_what_is_new(const SavedReport& saved, const std::string& source) {
+    const std::size_t told = unknown_values_.size();
+    for (const PassedOver& note : saved.passed_over) {
+      unknown_values_.insert(note.value);
+    }
+    if (unknown_values_.size() != told) {
+      log_line(passed_over_notice(saved, source));
+    }
   }
 
   void skip(const std::string& source, const Error& error) {
@@ -65,6 +79,7 @@ class Gatherer {
   const std::function<void(Report&, const std::string&)>& take_;
   std::mutex mutex_;
   std::vector<Unreadable> skipped_;
+  std::set<std::string> unknown_values_;
 };
 
 }  // namespace
@@ -75,10 +90,13 @@ std::vector<Unreadable> gather_reports(const Strings& paths,
   Walk walk(never, never);
   Gatherer gatherer(take);
   for (const auto& path : paths) {
-    if (std::error_code ignored; path == "-") {
+    std::error_code ignored;
+    if (path == "-") {
       gatherer.read_file(path, true);
+    } else if (fs::is_directory(path, ignored)) {
+      walk.add_directory(path);
     } else {
-      fs::is_directory(path, ignored) ? walk.add_directory(path) : walk.add_file(path, true);
+      walk.add_file(path, true);
     }
   }
   parallel_for(walk.files().size(), [&](std::size_t at) {

@@ -1,50 +1,73 @@
+// Decides which findings count, and the exit status.
 #include <map>
 
 #include "gpuprobe/diagnose/diagnose.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
+#include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/statistics.hpp"
 #include "gpuprobe/report/timings.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
 
-/// What a finding is about, and how bad it is.
-struct Standing {
-  std::tuple<std::string, std::string, std::optional<cuda::Arch>> key;
-  Severity severity;
-  double ptx_bytes;
-};
-
-std::vector<Standing> standings_of(const Report& report) {
-  std::map<std::string_view, const File*> files;
-  for (const File& file : report.files) {
-    files[file.path] = &file;
+/// Whether a file fares no worse on an architecture than it did.
+bool is_no_worse(const File& now, const File& then, std::optional<cuda::Arch> arch) {
+  const Target* current = find_target(now, arch);
+  const Target* known = find_target(then, arch);
+  if (current == nullptr || known == nullptr) {
+    return current == nullptr;
   }
-  std::vector<Standing> standings;
-  for (const Finding& finding : report.findings) {
-    const auto file = files.find(finding.subject);
-    const Target* target = file != files.end() ? find_target(*file->second, finding.arch) : nullptr;
-    standings.push_back({{finding.code, lasting_name(report, finding.subject), finding.arch},
-                         finding.severity,
-                         target != nullptr ? static_cast<double>(target->jit_ptx_bytes) : 0});
-  }
-  return standings;
+  const bool stopped_loading =
+      current->verdict == Verdict::unsupported && known->verdict != Verdict::unsupported;
+  return !stopped_loading && static_cast<double>(current->jit_ptx_bytes) <=
+                                 static_cast<double>(known->jit_ptx_bytes) * tolerated_ptx_growth;
 }
 
 void waive_known(Report& report, const Report& baseline) {
-  const auto by_key = [](const Standing& a, const Standing& b) { return a.key < b.key; };
-  std::vector<Standing> known = standings_of(baseline);
-  std::sort(known.begin(), known.end(), by_key);
-  const std::vector<Standing> current = standings_of(report);
-  for (std::size_t at = 0; at < current.size(); ++at) {
-    const Standing& now = current[at];
-    const auto [first, last] = std::equal_range(known.begin(), known.end(), now, by_key);
-    if (std::any_of(first, last, [&](const Standing& then) {
-          return now.severity <= then.severity && now.ptx_bytes <= then.ptx_bytes * tolerated_ptx_growth;
-        })) {
-      report.findings[at].waived = Waiver::baseline;
+  using Topic = std::tuple<std::string, std::string, std::optional<cuda::Arch>>;
+  std::map<Topic, Severity> known_severities;
+  for (const Finding& finding : baseline.findings) {
+    Severity& worst = known_severities[{finding.code, finding.subject, finding.arch}];
+    worst = std::max(worst, finding.severity);
+  }
+  const Matching matching = match_reports(baseline, report);
+  std::map<std::string_view, std::pair<const File*, const File*>> files_by_path;
+  for (const auto& match : matching.files) {
+    files_by_path[match.first->path] = match;
+  }
+  for (Finding& finding : report.findings) {
+    const auto subject = matching.subjects.find(finding.subject);
+    if (subject == matching.subjects.end()) {
+      continue;
+    }
+    const auto known = known_severities.find({finding.code, subject->second, finding.arch});
+    if (known == known_severities.end() || finding.severity > known->second) {
+      continue;
+    }
+    const auto files = files_by_path.find(finding.subject);
+    if (files == files_by_path.end() ||
+        is_no_worse(*files->second.first, *files->second.second, finding.arch)) {
+      finding.waived = Waiver::baseline;
     }
   }
+}
+
+/// The slower of the first and the typical run. A cold start includes the JIT of the files.
+Millis budgeted_time(const Report& report, const Timing& timing) {
+  Millis time = std::max(timing.first.value_or(Millis{}), median(timing.samples));
+  const Gpu* gpu = timing.gpu ? find_gpu(report, *timing.gpu) : nullptr;
+  if (gpu != nullptr && timing.phase == Phase::cold_start) {
+    time += total_jit(report, gpu->arch);
+  }
+  return time;
+}
+
+/// A fleet may have some broken reports, as long as it has others.
+bool lacks_input(const Report& report) {
+  if (report.command == Command::fleet) {
+    return report.fleet.value().reports == 0;
+  }
+  return !report.unreadable.empty();
 }
 
 }  // namespace
@@ -54,17 +77,15 @@ Findings budget_findings(const Report& report) {
   const std::vector<Timing> timings =
       report.gate.budgets.empty() ? std::vector<Timing>() : timings_of(report);
   for (const Budget& budget : report.gate.budgets) {
-    bool measured = budget.phase == Phase::file_jit;  // no files, no JIT
+    // Without files there is no timing of their JIT, and its budget is met.
+    bool measured = budget.phase == Phase::file_jit;
     for (const Timing& timing : timings) {
       if (timing.phase != budget.phase) {
         continue;
       }
       measured = true;
-      const Gpu* gpu = find_gpu(report, timing.gpu.value_or(-1));
-      const Millis jit =
-          gpu != nullptr && budget.phase == Phase::cold_start ? total_jit(report, gpu->arch) : Millis{};
-      if (const Millis time = std::max(timing.first.value_or(Millis{}), median(timing.samples)) + jit;
-          time > budget.limit) {
+      const Millis time = budgeted_time(report, timing);
+      if (time > budget.limit) {
         findings.push_back(make_finding("over-budget", subject_of(timing),
                                         fmt::format("{} takes {}, and its budget is {}", budget.phase.str(),
                                                     format_duration(time), format_duration(budget.limit)),
@@ -85,8 +106,7 @@ void waive_findings(Report& report, const Report* baseline) {
     waive_known(report, *baseline);
   }
   for (Finding& finding : report.findings) {
-    if (std::find(report.gate.ignored.begin(), report.gate.ignored.end(), finding.code) !=
-        report.gate.ignored.end()) {
+    if (includes(report.gate.ignored, finding.code)) {
       finding.waived = Waiver::ignore;
     }
     if (finding.code == "unreadable-input") {
@@ -104,12 +124,11 @@ int gate_status(const Report& report) {
   if (!report.failures.empty()) {
     return exit_status::not_measured;
   }
-  if (report.command == Command::fleet ? report.fleet.value().reports == 0 : !report.unreadable.empty()) {
+  if (lacks_input(report)) {
     return exit_status::bad_input;
   }
-  const bool failed = first_where(report.findings, [&](const Finding& finding) {
-                        return fails_gate(finding, report.gate);
-                      }) != nullptr;
+  const bool failed =
+      any_where(report.findings, [&](const Finding& finding) { return fails_gate(finding, report.gate); });
   return failed ? exit_status::gate_failed : exit_status::fine;
 }
 

@@ -2,15 +2,16 @@
 
 #include <cctype>
 
+#include "gpuprobe/report/codec.hpp"
 #include "gpuprobe/report/json.hpp"
 #include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/json_span.hpp"
+#include "gpuprobe/util/terminal.hpp"
 
 namespace gpuprobe::report {
 namespace {
 
 constexpr std::string_view version_key = "\"schema_version\"";
-constexpr std::string_view blanks = " \t\r\n";
 /// The longest prefix that a log may put before each line.
 constexpr std::size_t longest_prefix = 256;
 
@@ -23,86 +24,120 @@ bool same_shape(std::string_view first, std::string_view second) {
 
 /// Quoted replies, `srun --label` and CI logs put the same before every line as before the opening brace.
 std::string without_prefix(std::string_view text, std::string_view prefix) {
+  if (trim(prefix).empty()) {
+    return std::string(text);
+  }
   std::string plain;
-  for (std::size_t end = text.find('\n'); end != std::string_view::npos && !trim(prefix).empty();
-       end = text.find('\n')) {
+  for (std::size_t end = text.find('\n'); end != std::string_view::npos; end = text.find('\n')) {
     plain += text.substr(0, end + 1);
     text.remove_prefix(end + 1);
-    text.remove_prefix(same_shape(text.substr(0, prefix.size()), prefix) ? prefix.size() : 0);
+    if (same_shape(text.substr(0, prefix.size()), prefix)) {
+      text.remove_prefix(prefix.size());
+    }
   }
   return plain.append(text);
 }
 
+/// A brace in JSON is followed by a key or a new line, and one in a sentence is not.
+bool opens_object(std::string_view after_brace) {
+  const std::size_t next = after_brace.find_first_not_of(" \t");
+  return next == std::string_view::npos || contains("\"\r\n", after_brace.substr(next, 1));
+}
+
+/// Where a second report begins in `object`, which happens if the first was cut off. Only keys that end
+/// after `from` are looked at.
+std::optional<std::size_t> find_second_report(std::string_view object, std::size_t from) {
+  std::size_t key = find_bytes(object, version_key, from - std::min(from, version_key.size()));
+  for (; key != std::string_view::npos; key = find_bytes(object, version_key, key + 1)) {
+    const std::size_t brace = object.find_last_not_of(" \t\r\n", key - 1);
+    if (brace != 0 && object[brace] == '{') {
+      return brace;
+    }
+  }
+  return std::nullopt;
+}
+
+/// A report with sorted keys that was cut off has lost its version, and is known by its first keys.
+bool is_meant_as_report(std::string_view object) {
+  return contains(object, version_key) ||
+         (contains(object, "\"arguments\"") && contains(object, "\"cache\""));
+}
+
+bool is_cut_off(std::string_view object) {
+  JsonSpan span;
+  span.feed(object);
+  return !span.closed() && span.deepest() <= deepest_json;
+}
+
 }  // namespace
 
-bool ReportStream::fill() {
+bool ReportStream::read_more() {
   const std::size_t before = buffer_.size();
   const bool more = text_.append_to(buffer_);
-  if ((since_report_ += buffer_.size() - before) > largest_report) {
+  since_report_ += buffer_.size() - before;
+  if (since_report_ > largest_report) {
     throw Error("refused: it has more than {} of text without the end of a report",
                 format_bytes(largest_report));
   }
   return more;
 }
 
-/// Moves to the next brace that a key or a new line follows.
+/// Moves to the next brace that opens a JSON object.
 bool ReportStream::find_opening() {
-  for (;; ++at_) {
+  for (;;) {
     if (at_ > 1 * MiB) {
       buffer_.erase(0, at_ - longest_prefix);
       at_ = longest_prefix;
     }
-    const std::size_t brace = buffer_.find('{', at_);
-    at_ = std::min(brace, buffer_.size());
-    if (buffer_.size() - at_ < longest_prefix && fill()) {
-      --at_;  // look at the same place again
-    } else if (brace == std::string::npos) {
+    at_ = std::min(buffer_.find('{', at_), buffer_.size());
+    const bool near_end = buffer_.size() - at_ < longest_prefix;
+    if (near_end && read_more()) {
+      continue;
+    }
+    if (at_ == buffer_.size()) {
       return false;
-    } else if (const std::size_t next = buffer_.find_first_not_of(" \t", brace + 1);
-               next == std::string::npos || contains("\"\r\n", buffer_.substr(next, 1))) {
+    }
+    if (opens_object(std::string_view(buffer_).substr(at_ + 1))) {
       return true;
     }
+    ++at_;
   }
 }
 
 /// The end of the object at `at_`: its closing brace, the start of another report, or the end of the input.
 std::size_t ReportStream::find_end() {
+  // With larger steps, many unclosed fragments would each cost a pass over the whole buffer.
+  constexpr std::size_t step = 4 * KiB;
   JsonSpan span;
-  std::size_t fed = at_;
-  for (bool more = true; more; more = fill()) {
-    const std::size_t searched = std::max(at_ + version_key.size(), fed) - version_key.size();
-    // Small steps, so that many unclosed fragments do not each cost a pass over the whole buffer.
-    while (fed < buffer_.size() && !span.closed()) {
-      const std::size_t from = std::max(searched, fed - std::min(fed, version_key.size()));
-      fed += span.feed(std::string_view(buffer_).substr(fed, 4 * KiB));
-      const std::string_view seen = std::string_view(buffer_).substr(0, fed);
-      for (auto key = find_bytes(seen, version_key, from); key != std::string_view::npos;
-           key = find_bytes(seen, version_key, key + 1)) {
-        if (const std::size_t brace = seen.find_last_not_of(blanks, key - 1);
-            brace > at_ && seen[brace] == '{') {
-          return brace;
-        }
-      }
-    }
-    if (span.closed()) {
-      break;
+  std::size_t size = 0;
+  while (!span.closed() && (at_ + size < buffer_.size() || read_more())) {
+    const std::string_view rest = std::string_view(buffer_).substr(at_);
+    const std::size_t searched = size;
+    size += span.feed(rest.substr(size, step));
+    if (const auto second = find_second_report(rest.substr(0, size), searched)) {
+      return at_ + *second;
     }
   }
-  return fed;
+  return at_ + size;
+}
+
+/// What stands before `at_` on its line.
+std::string_view ReportStream::line_prefix() const {
+  const std::size_t size = std::min(at_, longest_prefix);
+  const std::string_view before = std::string_view(buffer_).substr(at_ - size, size);
+  return before.substr(before.rfind('\n') + 1);
 }
 
 std::optional<std::string> ReportStream::next() {
   while (find_opening()) {
     const std::size_t end = find_end();
-    const std::string_view candidate = std::string_view(buffer_).substr(at_, end - at_);
-    const std::string_view before =
-        std::string_view(buffer_).substr(0, at_).substr(at_ - std::min(at_, longest_prefix));
+    const std::string_view object = std::string_view(buffer_).substr(at_, end - at_);
+    const std::string_view prefix = line_prefix();
     at_ = end;
     saw_json_ = true;
-    if (contains(candidate, version_key) ||
-        (contains(candidate, "\"arguments\"") && contains(candidate, "\"cache\""))) {
+    if (is_meant_as_report(object)) {
       since_report_ = buffer_.size() - end;
-      return without_prefix(candidate, before.substr(before.rfind('\n') + 1));
+      return without_prefix(object, prefix);
     }
   }
   return std::nullopt;
@@ -116,36 +151,51 @@ std::string ReportStream::absence() const {
                    : "not a gpuprobe report: it holds no JSON object; save a report with --json";
 }
 
-Report parse_report(const std::string& text) {
+SavedReport parse_report(std::string text) {
+  SavedReport saved{.json = std::move(text)};
   try {
-    return report_from_json(text);
-  } catch (const Error& error) {
-    JsonSpan span;
-    span.feed(text);
-    if (span.closed() || std::string_view(error.what()).starts_with("refused")) {
-      throw;
+    saved.report = report_from_json(saved.json, &saved.passed_over);
+  } catch (const Error&) {
+    if (is_cut_off(saved.json)) {
+      throw Error(
+          "it is cut off: the report ends after {} without its closing brace; get the whole file again",
+          counted(saved.json.size(), "byte"));
     }
-    throw Error("it is cut off: the report ends after {} without its closing brace; get the whole file again",
-                counted(text.size(), "byte"));
+    throw;
   }
+  return saved;
 }
 
-Report load_report(const std::string& path, std::string* json) {
+std::string passed_over_notice(const SavedReport& saved, const std::string& source) {
+  if (saved.passed_over.empty()) {
+    return "";
+  }
+  Strings values;
+  for (const PassedOver& note : saved.passed_over) {
+    const std::string treatment = note.read_as ? "read as " + *note.read_as : "left out";
+    values.push_back(fmt::format("'{}' at {} ({})", keep_head(note.value, 40), note.where, treatment));
+  }
+  return fmt::format(
+      "{} has report format {}, and this gpuprobe passed over {}; a newer gpuprobe reads it all", source,
+      saved.report.schema_version.str(), listing(values, 5));
+}
+
+SavedReport load_saved_report(const std::string& path) {
   try {
     Input input(path);
     ReportStream stream(input.source());
-    const auto text = stream.next();
+    auto text = stream.next();
     if (!text) {
       throw Error("{}", stream.absence());
     }
-    Report report = parse_report(*text);
+    SavedReport saved = parse_report(std::move(*text));
     if (stream.next()) {
       throw Error("it holds several reports; `gpuprobe fleet` reads those");
     }
-    if (json != nullptr) {
-      *json = *text;
+    if (!saved.passed_over.empty()) {
+      log_line(passed_over_notice(saved, input_name(path)));
     }
-    return report;
+    return saved;
   } catch (const Error& error) {
     throw Error("cannot read the report {}: {}", input_name(path), error.what());
   }

@@ -50,7 +50,8 @@ void add_sample(Gpu& gpu, const PhaseName& phase, Millis sample) {
 }
 
 void mark_skipped(Gpu& gpu, const PhaseName& phase, const std::string& reason) {
-  if (PhaseTimes& skipped = phase_named(gpu, phase); !skipped.first) {
+  PhaseTimes& skipped = phase_named(gpu, phase);
+  if (!skipped.first) {
     skipped.skipped = reason;
   }
 }

@@ -1,167 +1,148 @@
 #include "gpuprobe/report/redact.hpp"
 
-#include <algorithm>
-#include <cctype>
 #include <functional>
 
 #include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/report/codec.hpp"
+#include "gpuprobe/report/masker.hpp"
 #include "gpuprobe/report/secrets.hpp"
-#include "gpuprobe/util/sha256.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::report {
 namespace {
 
-constexpr std::string_view user_mask = "<user>";
+enum class Role {
+  /// Paths, names and anything else that gpuprobe did not word.
+  data,
+  /// What gpuprobe chose itself, or was told to publish.
+  published,
+  /// A command that was run, as one line or as a list of words.
+  command,
+  /// What the user asked about. Prose quotes the files in it, and not the target itself.
+  target,
+  prose,
+  shell_line,
+};
 
-using Rewrite = std::function<std::string(std::string_view)>;
+Role role_of(std::string_view parent_key, std::string_view key) {
+  static const std::map<std::string_view, Role> roles{
+      {"arguments", Role::command}, {"command", Role::command},     {"created_by", Role::command},
+      {"inputs", Role::target},     {"commands", Role::shell_line}, {"settings", Role::shell_line},
+      {"summary", Role::prose},     {"subject", Role::prose},       {"evidence", Role::prose},
+      {"remedy", Role::prose},      {"skipped", Role::prose},       {"blind_spots", Role::prose},
+      {"note", Role::prose},        {"placement", Role::prose}};
+  if (parent_key == "setup" && key == "name") {
+    return Role::prose;
+  }
+  const auto found = roles.find(key);
+  return found == roles.end() ? Role::data : found->second;
+}
 
-/// Applies `rewrite` to all text, or to all but gpuprobe's own vocabulary.
+struct TextVisitor {
+  std::function<void(std::string&, Role)> on_text;
+  /// If set, it is given each command that is a list of words, in place of `on_text`.
+  std::function<void(Strings&)> on_arguments;
+};
+
 template <class T>
-void rewrite_text(T& value, const Rewrite& rewrite, bool vocabulary_too) {
+void visit_texts(T& value, const TextVisitor& visitor, std::string_view key = "", Role role = Role::data) {
   if constexpr (is_a<T, std::optional>) {
     if (value) {
-      rewrite_text(*value, rewrite, vocabulary_too);
+      visit_texts(*value, visitor, key, role);
     }
   } else if constexpr (is_a<T, std::vector>) {
+    if constexpr (std::same_as<T, Strings>) {
+      if (role == Role::command && visitor.on_arguments) {
+        visitor.on_arguments(value);
+        return;
+      }
+    }
     for (auto& item : value) {
-      rewrite_text(item, rewrite, vocabulary_too);
+      visit_texts(item, visitor, key, role);
     }
   } else if constexpr (is_a<T, std::map>) {
     for (auto& item : value) {
-      rewrite_text(item.second, rewrite, vocabulary_too);
+      visit_texts(item.second, visitor, key, role);
     }
   } else if constexpr (Record<T>) {
-    T::fields(value, [&](const char* /*key*/, auto& field, const char* /*meaning*/, auto... tags) {
-      if (vocabulary_too || !has_tag<Vocabulary, decltype(tags)...>) {
-        rewrite_text(field, rewrite, vocabulary_too);
-      }
+    T::fields(value, [&](const char* field_key, auto& field, const char* /*meaning*/, auto... tags) {
+      const bool published = role == Role::published || has_tag<Vocabulary, decltype(tags)...>;
+      visit_texts(field, visitor, field_key, published ? Role::published : role_of(key, field_key));
     });
   } else if constexpr (std::same_as<T, std::string>) {
-    value = rewrite(value);
+    visitor.on_text(value, role);
   }
 }
 
-bool is_alphanumeric(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
-
-std::string short_hash(std::string_view text) { return Sha256().add(text).finish().substr(0, 8); }
-
-/// Replaces each `name` whose neighbours, NUL at either end of the text, pass `stands_alone`.
-template <class Test>
-std::string replace_where(std::string_view text, std::string_view name, std::string_view mask,
-                          Test stands_alone) {
-  std::string result;
-  std::size_t done = 0;
-  for (auto at = text.find(name); !name.empty() && at != std::string_view::npos;
-       at = text.find(name, std::max(at + 1, done))) {
-    const std::size_t end = at + name.size();
-    if (stands_alone(at == 0 ? '\0' : text[at - 1], end == text.size() ? '\0' : text[end])) {
-      result.append(text.substr(done, at - done)).append(mask);
-      done = end;
+void mask_data(Report& report, Masker& masker) {
+  const auto on_text = [&](std::string& text, Role role) {
+    if (role == Role::published) {
+      masker.note_published(text);
+    } else if (role == Role::data || role == Role::command) {
+      text = masker.data(text);
+    } else if (role == Role::target) {
+      text = masker.unquoted_data(text);
     }
-  }
-  return result.append(text.substr(done));
+  };
+  visit_texts(report, {.on_text = on_text, .on_arguments = [&](Strings& words) { masker.arguments(words); }});
 }
 
-/// Names that identify nobody, and that are also parts of ordinary paths and messages.
-bool is_stock_name(std::string_view name) {
-  constexpr std::array stock{"root", "nobody",   "user", "nvidia",   "cuda",
-                             "gpu",  "gpuprobe", "app",  "localhost"};
-  return std::find(stock.begin(), stock.end(), name) != stock.end();
-}
-
-std::string mask_name(std::string_view text, std::string_view name, std::string_view mask) {
-  if (is_stock_name(name)) {
-    return std::string(text);
-  }
-  return replace_where(text, name, mask, [&](char before, char after) {
-    // A name of one or two letters is recognised only as a whole part of a path.
-    return name.size() > 2 ? !is_alphanumeric(before) && !is_alphanumeric(after)
-                           : before == '/' && (after == '/' || after == '\0');
-  });
-}
-
-std::string mask_home(std::string_view text, std::string_view home) {
-  while (home.ends_with('/')) {
-    home.remove_suffix(1);
-  }
-  if (!home.starts_with('/') || home == "/tmp") {
-    return std::string(text);
-  }
-  return replace_where(text, home, "~", [](char before, char after) {
-    const auto continues_name = [](char letter) {
-      return is_alphanumeric(letter) || letter == '.' || letter == '-' || letter == '_';
-    };
-    return !continues_name(before) && !continues_name(after);
-  });
-}
-
-/// Other people's home directories name them too.
-std::string mask_other_homes(std::string text) {
-  constexpr std::string_view parent = "/home/";
-  for (auto at = text.find(parent); at != std::string::npos; at = text.find(parent, at + 1)) {
-    const std::size_t start = at + parent.size();
-    const std::size_t end = std::min(text.find_first_of("/!:'\" ", start), text.size());
-    if (end > start && (at == 0 || !is_alphanumeric(text[at - 1]))) {
-      text.replace(start, end - start, user_mask);
+void mask_wording(Report& report, Masker& masker) {
+  const auto on_text = [&](std::string& text, Role role) {
+    if (role == Role::prose) {
+      text = masker.prose(text);
+    } else if (role == Role::shell_line) {
+      text = masker.shell_line(text);
     }
-  }
-  return text;
-}
-
-std::string mask_uuids(std::string text) {
-  for (const std::string_view prefix : {"GPU-", "MIG-"}) {
-    for (auto at = text.find(prefix); at != std::string::npos; at = text.find(prefix, at + 1)) {
-      const std::size_t start = at + prefix.size();
-      const std::size_t end = std::min(text.find_first_not_of("0123456789abcdefABCDEF-", start), text.size());
-      if (end - start >= 8) {
-        text.replace(start, end - start, "#" + short_hash(lower(text.substr(start, end - start))));
-      }
-    }
-  }
-  return text;
+  };
+  visit_texts(report, {.on_text = on_text});
 }
 
 }  // namespace
 
-std::string mask_text(std::string_view text, const Identity& identity) {
-  std::string masked = mask_uuids(std::string(text));
-  for (const auto& home : identity.homes) {
-    masked = mask_home(masked, home);
+void Identity::add_author_of(const Report& report) {
+  if (report.host) {
+    hosts.push_back(report.host->name);
   }
-  masked = mask_other_homes(masked);
-  const std::string host_mask = "host-" + short_hash(identity.host);
-  masked = mask_name(masked, identity.host, host_mask);
-  masked = mask_name(masked, identity.host.substr(0, identity.host.find('.')), host_mask);
-  for (const auto& user : identity.users) {
-    masked = mask_name(masked, user, user_mask);
+  if (const auto user = get_variable(report.environment, "USER")) {
+    users.push_back(*user);
   }
-  return mask_secrets(masked);
+  if (const auto home = get_variable(report.environment, "HOME")) {
+    homes.push_back(*home);
+  }
 }
 
-std::string unmask_path(std::string_view path, const Identity& identity) {
-  const std::string plain =
-      identity.users.empty() ? std::string(path) : replace_all(path, user_mask, identity.users.front());
-  return plain.starts_with("~/") && !identity.homes.empty() ? identity.homes.front() + plain.substr(1)
-                                                            : plain;
+void normalize_text(Report& report) {
+  visit_texts(report, {.on_text = [](std::string& text, Role /*role*/) { text = valid_utf8(text); }});
 }
 
-void redact(Report& report, const Identity& identity) {
+void mask_command_secrets(Report& report) {
+  const auto on_text = [](std::string& text, Role role) {
+    if (role == Role::command) {
+      text = mask_secrets_in_command(text);
+    }
+  };
+  visit_texts(report, {.on_text = on_text, .on_arguments = mask_secret_arguments});
+}
+
+Report redacted(Report report, const Identity& identity) {
   std::erase_if(report.environment,
                 [](const auto& variable) { return !cuda::is_recorded_variable(variable.first); });
-  mask_secret_arguments(report.arguments);
-  if (report.run) {
-    mask_secret_arguments(report.run->command);
+  mask_command_secrets(report);
+  Strings file_paths;
+  for (const File& file : report.files) {
+    file_paths.push_back(file.path);
   }
-  const std::string host = report.host ? report.host->name : "";
-  rewrite_text(
-      report, [&](std::string_view text) { return mask_text(text, identity); }, false);
+  Masker masker(identity, file_paths);
+  // The host's name is hashed even if it is a stock one, and is no reason to mask that word in prose.
+  const std::string host = report.host ? std::exchange(report.host->name, "") : "";
+  mask_data(report, masker);
+  mask_wording(report, masker);
   if (report.host) {
-    report.host->name = "host-" + short_hash(host);
+    report.host->name = host_mask(host);
   }
   report.redacted = true;
+  return report;
 }
-
-void normalize_text(Report& report) { rewrite_text(report, valid_utf8, true); }
 
 }  // namespace gpuprobe::report

@@ -1,55 +1,92 @@
 #include "gpuprobe/report/text_source.hpp"
 
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/stringbuffer.h>
+
 #include "gpuprobe/util/units.hpp"
 
 namespace gpuprobe::report {
 namespace {
 
-void append_utf8(std::string& text, char32_t letter) {
-  const int tail = letter < 0x80 ? 0 : (letter < 0x800 ? 1 : (letter < 0x10000 ? 2 : 3));
-  const char32_t lead = tail == 0 ? 0 : 0xFF80U >> tail;
-  text += static_cast<char>(lead | letter >> (6 * tail));
-  for (int rest = tail - 1; rest >= 0; --rest) {
-    text += static_cast<char>(0x80U | (letter >> (6 * rest) & 0x3FU));
+constexpr std::size_t text_block_size = 64 * KiB;
+constexpr std::size_t encoding_head_size = 4;
+
+rapidjson::UTFType encoding_of(std::string_view head) {
+  if (head.size() < encoding_head_size) {
+    return rapidjson::kUTF8;
   }
+  // Without a mark RapidJSON needs two Latin letters, and the text around a report may begin with only one.
+  rapidjson::UTFType otherwise = rapidjson::kUTF8;
+  if (head[0] == '\0') {
+    otherwise = rapidjson::kUTF16BE;
+  } else if (head[1] == '\0') {
+    otherwise = rapidjson::kUTF16LE;
+  }
+  rapidjson::MemoryStream bytes(head.data(), head.size());
+  return rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream>(bytes, otherwise).GetType();
 }
 
 }  // namespace
 
+class TextSource::WideText {
+ public:
+  WideText(Reader& reader, rapidjson::UTFType encoding) : bytes_(reader), letters_(bytes_, encoding) {}
+
+  /// Leaves out what is not a letter, such as half of a surrogate pair.
+  bool append_to(std::string& text) {
+    rapidjson::StringBuffer block;
+    while (!bytes_.ended() && block.GetSize() < text_block_size) {
+      rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(letters_, block);
+    }
+    text.append(block.GetString(), block.GetSize());
+    return block.GetSize() != 0;
+  }
+
+ private:
+  /// A Reader with the names that RapidJSON expects of a byte stream.
+  class ByteStream {
+   public:
+    using Ch = char;
+
+    explicit ByteStream(Reader& reader) : reader_(reader) {}
+
+    const Ch* Peek4() { return reader_.peek(encoding_head_size).data(); }
+    Ch Take() {
+      Ch byte = 0;
+      ended_ = reader_.peek(1).empty() || reader_.read(&byte, 1) == 0;
+      return byte;
+    }
+    [[nodiscard]] bool ended() const { return ended_; }
+
+   private:
+    Reader& reader_;
+    bool ended_ = false;
+  };
+
+  ByteStream bytes_;
+  rapidjson::AutoUTFInputStream<unsigned, ByteStream> letters_;
+};
+
 TextSource::TextSource(Source& bytes) : raw_(bytes) {
-  if (is_gzip(raw_.peek(3))) {
+  if (is_gzip(raw_.peek(encoding_head_size))) {
     inflated_.emplace(gzip_.emplace(raw_));
   }
-  const std::string_view head = (inflated_ ? *inflated_ : raw_).peek(4);
-  if (head.size() < 4) {
-    return;
-  }
-  // Without a mark, the zero bytes of an ASCII first letter tell the encoding.
-  big_endian_ = head[0] == '\0' || head.starts_with("\xFE\xFF");
-  if (big_endian_ || head[1] == '\0' || head.starts_with("\xFF\xFE")) {
-    unit_size_ = head.substr(big_endian_ ? 0 : 2, 2) == std::string_view("\0\0", 2) ? 4 : 2;
+  const rapidjson::UTFType encoding = encoding_of(plain_bytes().peek(encoding_head_size));
+  if (encoding != rapidjson::kUTF8) {
+    wide_ = std::make_unique<WideText>(plain_bytes(), encoding);
   }
 }
 
+TextSource::~TextSource() = default;
+
 bool TextSource::append_to(std::string& text) {
-  Reader& reader = inflated_ ? *inflated_ : raw_;
-  const std::string_view data = reader.peek(64 * KiB);
-  if (unit_size_ == 1) {
-    text += data;
+  if (wide_) {
+    return wide_->append_to(text);
   }
-  for (std::size_t at = 0; unit_size_ != 1 && at + unit_size_ <= data.size(); at += unit_size_) {
-    char32_t unit = 0;
-    for (std::size_t byte = 0; byte < unit_size_; ++byte) {
-      unit = unit << 8U | static_cast<unsigned char>(data[at + (big_endian_ ? byte : unit_size_ - 1 - byte)]);
-    }
-    if (unit >= 0xD800 && unit < 0xDC00) {
-      high_surrogate_ = unit - 0xD800;
-    } else {
-      append_utf8(text, unit >= 0xDC00 && unit < 0xE000 ? 0x10000 + (high_surrogate_ << 10U) + (unit - 0xDC00)
-                                                        : unit);
-    }
-  }
-  return reader.skip(data.size()) != 0;
+  const std::string_view block = plain_bytes().peek(text_block_size);
+  text += block;
+  return plain_bytes().skip(block.size()) != 0;
 }
 
 }  // namespace gpuprobe::report

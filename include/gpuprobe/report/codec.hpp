@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "gpuprobe/report/fields.hpp"
+#include "gpuprobe/report/finding.hpp"
+#include "gpuprobe/report/passed_over.hpp"
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/escape.hpp"
 #include "gpuprobe/util/units.hpp"
@@ -31,6 +33,24 @@ struct FieldError : std::exception {
   std::string expected;
   std::string where;
 };
+
+/// Text that names no value that this version knows, and that may come from a later one.
+struct UnknownValue : FieldError {
+  using FieldError::FieldError;
+};
+
+/// What to read an unknown value as, where its record is worth keeping and one value reassures nobody.
+template <class T>
+inline constexpr std::optional<T> cautious_value = std::nullopt;
+template <>
+inline constexpr std::optional<Severity> cautious_value<Severity> = Severity::warning;
+template <>
+inline constexpr std::optional<FailOn> cautious_value<FailOn> = FailOn::warning;
+template <>
+inline constexpr std::optional<Basis> cautious_value<Basis> = Basis::estimated;
+
+/// Where unknown values are noted. Null makes them errors.
+using Notes = std::vector<PassedOver>*;
 
 template <class T>
 OrderedJson encode(const T& value) {
@@ -74,36 +94,77 @@ inline void expect_type(bool matches, const char* wanted) {
 }
 
 template <class T>
-void decode(const Json& json, T& value);
+void decode(const Json& json, T& value, Notes notes = nullptr);
 
 template <class Key, class T>
-void decode_member(const Json& json, const Key& key, T& value) {
+void decode_member(const Json& json, const Key& key, T& value, Notes notes = nullptr) {
+  const std::size_t noted_before = notes != nullptr ? notes->size() : 0;
+  const auto locate_new_notes = [&] {
+    for (std::size_t at = noted_before; notes != nullptr && at < notes->size(); ++at) {
+      (*notes)[at].where.insert(0, fmt::format("/{}", key));
+    }
+  };
   try {
-    decode(json, value);
+    decode(json, value, notes);
+    locate_new_notes();
   } catch (FieldError& error) {
+    locate_new_notes();
     error.where = fmt::format("/{}{}", key, error.where);
     throw;
   }
 }
 
+/// Runs `step`, and says whether what it decoded can be kept.
+template <class Step>
+bool is_understood(Notes notes, Step step) {
+  try {
+    step();
+    return true;
+  } catch (const UnknownValue&) {
+    if (notes == nullptr) {
+      throw;
+    }
+    return false;
+  }
+}
+
+template <class T>
+std::string expected_text() {
+  if constexpr (Named<T>) {
+    return fmt::format("one of {}", fmt::join(names_of(T{}), ", "));
+  } else {
+    return fmt::format("text that matches {}", T::pattern);
+  }
+}
+
+template <class T>
+void decode_from_text(const Json& json, T& value, Notes notes) {
+  if (!json.is_string()) {
+    throw FieldError(expected_text<T>());
+  }
+  const auto& text = json.get_ref<const std::string&>();
+  std::optional<T> parsed;
+  if constexpr (Named<T>) {
+    parsed = value_named<T>(text);
+    if (!parsed && notes != nullptr && cautious_value<T>) {
+      parsed = cautious_value<T>;
+      notes->push_back({.value = text, .read_as = std::string(name_of(*parsed))});
+    }
+  } else {
+    parsed = T::parse(text);
+  }
+  if (!parsed) {
+    if (notes != nullptr) {
+      notes->push_back({.value = text});
+    }
+    throw UnknownValue(expected_text<T>());
+  }
+  value = *parsed;
+}
+
 template <class T>
 void decode_scalar(const Json& json, T& value) {
-  if constexpr (Named<T>) {
-    const auto names = names_of(value);
-    const auto* found = std::find_if(names.begin(), names.end(), [&](const char* name) {
-      return json.is_string() && json.get_ref<const std::string&>() == name;
-    });
-    if (found == names.end()) {
-      throw FieldError(fmt::format("one of {}", fmt::join(names, ", ")));
-    }
-    value = static_cast<T>(found - names.begin());
-  } else if constexpr (StoredAsText<T>) {
-    const auto parsed = json.is_string() ? T::parse(json.get_ref<const std::string&>()) : std::nullopt;
-    if (!parsed) {
-      throw FieldError(fmt::format("text that matches {}", T::pattern));
-    }
-    value = *parsed;
-  } else if constexpr (std::is_enum_v<T>) {
+  if constexpr (std::is_enum_v<T>) {
     int number = 0;
     decode_scalar(json, number);
     value = static_cast<T>(number);
@@ -128,30 +189,39 @@ void decode_scalar(const Json& json, T& value) {
 
 /// Keys that are missing keep their defaults, and unknown ones are passed over. Throws FieldError.
 template <class T>
-void decode(const Json& json, T& value) {
+void decode(const Json& json, T& value, Notes notes) {
   if constexpr (is_a<T, std::optional>) {
     if (!json.is_null()) {
       value = typename T::value_type();
-      decode(json, *value);
+      if (!is_understood(notes, [&] { decode(json, *value, notes); })) {
+        value.reset();
+      }
     }
   } else if constexpr (is_a<T, std::vector>) {
     expect_type(json.is_array(), "a list");
-    value.resize(json.size());
-    for (std::size_t index = 0; index < value.size(); ++index) {
-      decode_member(json[index], index, value[index]);
+    value.clear();
+    value.reserve(json.size());
+    for (std::size_t index = 0; index < json.size(); ++index) {
+      if (!is_understood(notes, [&] { decode_member(json[index], index, value.emplace_back(), notes); })) {
+        value.pop_back();
+      }
     }
   } else if constexpr (is_a<T, std::map>) {
     expect_type(json.is_object(), "an object");
     for (auto item = json.begin(); item != json.end(); ++item) {
-      decode_member(item.value(), item.key(), value[item.key()]);
+      if (!is_understood(notes, [&] { decode_member(item.value(), item.key(), value[item.key()], notes); })) {
+        value.erase(item.key());
+      }
     }
   } else if constexpr (Record<T>) {
     expect_type(json.is_object(), "an object");
     T::fields(value, [&](const char* key, auto& field, auto&&...) {
       if (const auto found = json.find(std::string_view(key)); found != json.end()) {
-        decode_member(*found, key, field);
+        decode_member(*found, key, field, notes);
       }
     });
+  } else if constexpr (Named<T> || StoredAsText<T>) {
+    decode_from_text(json, value, notes);
   } else {
     decode_scalar(json, value);
   }

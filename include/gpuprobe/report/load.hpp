@@ -1,5 +1,7 @@
+// Reads saved reports, in whatever form they come back.
 #pragma once
 
+#include "gpuprobe/report/passed_over.hpp"
 #include "gpuprobe/report/report.hpp"
 #include "gpuprobe/report/text_source.hpp"
 
@@ -19,22 +21,35 @@ class ReportStream {
   [[nodiscard]] std::string absence() const;
 
  private:
-  bool fill();
+  bool read_more();
   bool find_opening();
   std::size_t find_end();
+  [[nodiscard]] std::string_view line_prefix() const;
 
   TextSource text_;
   std::string buffer_;
-  /// What has been dealt with, in the buffer.
+  /// The buffer has been dealt with up to here.
   std::size_t at_ = 0;
   std::uint64_t since_report_ = 0;
   bool saw_json_ = false;
 };
 
-/// Parses what `ReportStream::next` gave. Throws Error with the cause.
-Report parse_report(const std::string& text);
+struct SavedReport {
+  Report report;
+  /// Its JSON as it was saved, with the keys that this version does not know.
+  std::string json;
+  std::vector<PassedOver> passed_over;
+};
 
-/// The one report in a file, or in standard input for "-". Throws Error that names the file and the cause.
-Report load_report(const std::string& path, std::string* json = nullptr);
+/// Parses what `ReportStream::next` gave. Throws Error with the cause.
+SavedReport parse_report(std::string text);
+
+/// Tells the user what was not understood in the report from `source`; empty if all was.
+std::string passed_over_notice(const SavedReport& saved, const std::string& source);
+
+/// The one report in a file, or in standard input for "-". What was passed over is said on standard error.
+/// Throws Error that names the file and the cause.
+SavedReport load_saved_report(const std::string& path);
+inline Report load_report(const std::string& path) { return load_saved_report(path).report; }
 
 }  // namespace gpuprobe::report

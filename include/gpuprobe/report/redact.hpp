@@ -1,27 +1,32 @@
+// Takes out of a report what must not be published.
 #pragma once
-
-#include <string>
-#include <string_view>
 
 #include "gpuprobe/report/report.hpp"
 
 namespace gpuprobe::report {
 
-/// What must not appear in a public report.
+/// The names that must not appear in a public report.
 struct Identity {
-  /// The current user first.
+  /// The current user first, in each list.
   Strings users;
   Strings homes;
-  std::string host;
+  Strings hosts;
+
+  /// Adds the user and the host that an unredacted report was made by and on.
+  void add_author_of(const Report& report);
 };
 
-/// Masks personal data and secrets, and drops the variables that are not on the allow-list.
-void redact(Report& report, const Identity& identity);
 /// Makes all text valid UTF-8, so that a saved report reads back unchanged.
 void normalize_text(Report& report);
 
-std::string mask_text(std::string_view text, const Identity& identity);
-/// Undoes the masking of a path, for the same user on the same machine.
-std::string unmask_path(std::string_view path, const Identity& identity);
+/// Masks the secrets in command lines and build steps. Do this before the report is diagnosed, so that no
+/// finding quotes one.
+void mask_command_secrets(Report& report);
+
+/// The report without personal data, secrets, and the variables that are not on the allow-list.
+///
+/// Text is treated by its JSON key; see `role_of` in redact.cpp. A key that is not listed there holds data,
+/// in which every name is masked. A field that is tagged `vocabulary` is left alone.
+[[nodiscard]] Report redacted(Report report, const Identity& identity);
 
 }  // namespace gpuprobe::report

@@ -1,5 +1,7 @@
+// Guesses which parts of a text are passwords, keys and tokens.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -7,11 +9,17 @@
 
 namespace gpuprobe::report {
 
-/// Masks what looks like a secret in free text: the value after a name such as "token", a password in a URL,
-/// and tokens with a well-known prefix.
-std::string mask_secrets(std::string_view text);
+using MaskFor = std::function<std::string(std::string_view secret)>;
 
-/// Masks the whole argument after an option such as "--password", and arguments that look like random keys.
+/// For paths and sentences: masks the value given to a name such as "token", the credentials in a URL, and
+/// tokens of a well-known shape.
+std::string mask_secrets(std::string_view text, const MaskFor& mask_for);
+
+/// For a line of shell: also masks `-u user:password`, `login -p password` and words that look like random
+/// keys.
+std::string mask_secrets_in_command(std::string_view line);
+
+/// The same for a command that is already split into words.
 void mask_secret_arguments(Strings& arguments);
 
 }  // namespace gpuprobe::report

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "gpuprobe/util/gzip.hpp"
@@ -10,17 +11,21 @@ namespace gpuprobe::report {
 class TextSource {
  public:
   explicit TextSource(Source& bytes);
+  ~TextSource();
 
   /// Appends some more to `text`; false at the end. Throws Error.
   bool append_to(std::string& text);
 
  private:
+  class WideText;
+
+  Reader& plain_bytes() { return inflated_ ? *inflated_ : raw_; }
+
   Reader raw_;
   std::optional<GzipSource> gzip_;
   std::optional<Reader> inflated_;
-  std::size_t unit_size_ = 1;
-  bool big_endian_ = false;
-  char32_t high_surrogate_ = 0;
+  /// Null for UTF-8, which is passed on as it is.
+  std::unique_ptr<WideText> wide_;
 };
 
 }  // namespace gpuprobe::report
