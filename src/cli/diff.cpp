@@ -8,15 +8,28 @@ namespace gpuprobe::cli {
 namespace {
 
 double parse_percent(const std::string& text) {
-  const std::string_view number =
-      trim(std::string_view(text).substr(0, text.size() - (text.ends_with('%') ? 1 : 0)));
+  std::string_view number = text;
+  if (number.ends_with('%')) {
+    number.remove_suffix(1);
+  }
+  number = trim(number);
+  const char* end = number.data() + number.size();
   double percent = -1;
-  if (std::from_chars(number.data(), number.data() + number.size(), percent).ptr !=
-          number.data() + number.size() ||
-      !std::isfinite(percent) || percent < 0) {
+  const bool all_read = std::from_chars(number.data(), end, percent).ptr == end;
+  if (!all_read || !std::isfinite(percent) || percent < 0) {
     throw Error("--fail-on-regression takes a percentage such as 10 or 2.5%, not '{}'", text);
   }
   return percent;
+}
+
+/// A verdict that was left out could be the regression, so it must not pass the gate.
+void require_known_verdicts(const report::SavedReport& saved, const std::string& path) {
+  for (const report::PassedOver& note : saved.passed_over) {
+    if (!note.read_as && note.where.starts_with("/files/")) {
+      throw Error("--fail-on-regression cannot judge '{}' at {} in {}; use a newer gpuprobe", note.value,
+                  note.where, input_name(path));
+    }
+  }
 }
 
 class DiffCommand : public Subcommand {
@@ -36,10 +49,12 @@ class DiffCommand : public Subcommand {
   int run(const Strings& command_line) override {
     report::Report report = reporting_.begin(command_line, {before_, after_});
     report::Report before = report::load_report(before_);
-    report::Report after = report::load_report(after_);
-    reporting_.redact_input(before);
-    reporting_.redact_input(after);
-    report::Diff& diff = report.diff.emplace(compare::compare_reports(before, after));
+    report::SavedReport after = report::load_saved_report(after_);
+    if (threshold_) {
+      require_known_verdicts(after, after_);
+    }
+    reporting_.admit_inputs(before, after.report);
+    report::Diff& diff = report.diff.emplace(compare::compare_reports(before, after.report));
     diff.before = input_name(before_);
     diff.after = input_name(after_);
     diff.threshold_percent = threshold_;

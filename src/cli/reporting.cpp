@@ -7,6 +7,8 @@
 #include "gpuprobe/diagnose/catalogue.hpp"
 #include "gpuprobe/diagnose/diagnose.hpp"
 #include "gpuprobe/host/host.hpp"
+#include "gpuprobe/report/file_identity.hpp"
+#include "gpuprobe/report/load.hpp"
 #include "gpuprobe/report/phases.hpp"
 #include "gpuprobe/util/escape.hpp"
 
@@ -36,11 +38,20 @@ report::Budget parse_budget(const std::string& text, report::Command command) {
               typed, did_you_mean(name, names));
 }
 
+void redact_as_its_author_would(report::Report& input, report::Identity identity) {
+  if (input.redacted) {
+    return;
+  }
+  identity.add_author_of(input);
+  report::identify_files(input);
+  input = report::redacted(std::move(input), identity);
+}
+
 }  // namespace
 
 report::Identity current_identity() {
   const host::Account account = host::current_account();
-  return {.users = account.users, .homes = account.homes, .host = host::describe_system().name};
+  return {.users = account.users, .homes = account.homes, .hosts = {host::describe_system().name}};
 }
 
 Reporting::Reporting(CLI::App& app)
@@ -71,9 +82,7 @@ report::Report Reporting::begin(const Strings& command_line, const Strings& inpu
                         .tool_version = tool_version,
                         .created = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
                         .arguments = command_line};
-  report.gate.fail_on = fail_on_ == "never"
-                            ? report::FailOn::never
-                            : (fail_on_ == "warning" ? report::FailOn::warning : report::FailOn::error);
+  report.gate.fail_on = value_named<report::FailOn>(fail_on_).value();
   for (const auto& code : ignored_) {
     report.gate.ignored.emplace_back(diagnose::finding_info(code).code);
   }
@@ -85,32 +94,52 @@ report::Report Reporting::begin(const Strings& command_line, const Strings& inpu
     report.labels[key] = value;
   }
   outputs_.check(inputs);
+  identity_ = current_identity();
   stopwatch_ = {};
   return report;
+}
+
+report::Report Reporting::load_baseline(const std::string& path) {
+  outputs_.guard_baseline(path);
+  report::Report baseline = report::load_report(path);
+  report::identify_files(baseline);
+  return baseline;
 }
 
 int Reporting::finish(report::Report& report, const report::Report* baseline, int text_fd) const {
   report.duration = stopwatch_.elapsed();
   report::normalize_text(report);
+  report::identify_files(report);
   if (!unredacted_) {
-    report::redact(report, current_identity());
+    report::mask_command_secrets(report);
   }
   diagnose::diagnose(report, baseline);
-  outputs_.write(report, text_fd);
+  if (unredacted_) {
+    outputs_.write(report, report, text_fd);
+  } else {
+    outputs_.write(report, report::redacted(report, identity_), text_fd);
+  }
   return report.gate.exit_status;
 }
 
-void Reporting::redact_input(report::Report& input) const {
-  if (!unredacted_ && !input.redacted) {
-    report::Identity identity = current_identity();
-    identity.host = input.host ? input.host->name : identity.host;
-    for (const auto& [name, list] :
-         {std::pair{"USER", &identity.users}, std::pair{"HOME", &identity.homes}}) {
-      if (const auto value = get_variable(input.environment, name)) {
-        list->push_back(*value);
-      }
+void Reporting::admit_inputs(report::Report& first, report::Report& second) {
+  const bool either_redacted = first.redacted || second.redacted;
+  for (report::Report* input : {&first, &second}) {
+    if (either_redacted) {
+      redact_as_its_author_would(*input, identity_);
+    } else {
+      identity_.add_author_of(*input);
+      report::identify_files(*input);
     }
-    report::redact(input, identity);
+    if (!unredacted_) {
+      report::mask_command_secrets(*input);
+    }
+  }
+}
+
+void Reporting::redact_input(report::Report& input) const {
+  if (!unredacted_) {
+    redact_as_its_author_would(input, identity_);
   }
 }
 

@@ -18,10 +18,10 @@ class ShowCommand : public Subcommand {
 
   int run(const Strings& /*command_line*/) override {
     outputs_.check({path_});
-    std::string saved;
-    const report::Report report = report::load_report(path_, &saved);
+    const report::SavedReport saved = report::load_saved_report(path_);
     // A report of another format keeps exactly its own keys.
-    outputs_.write(report, STDOUT_FILENO, report.schema_version != report::report_format ? &saved : nullptr);
+    const bool other_format = saved.report.schema_version != report::report_format;
+    outputs_.write(saved.report, saved.report, STDOUT_FILENO, other_format ? &saved.json : nullptr);
     return diagnose::exit_status::fine;
   }
 

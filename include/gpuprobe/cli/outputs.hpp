@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "gpuprobe/cli/command.hpp"
+#include "gpuprobe/render/formats.hpp"
 #include "gpuprobe/report/report.hpp"
 
 namespace gpuprobe::cli {
@@ -17,14 +18,24 @@ class Outputs {
 
   /// Throws Error now for what would fail, or destroy one of `inputs`, at the end.
   void check(const Strings& inputs) const;
-  /// Writes every output, and the text to `text_fd` unless another format takes its place. `json` stands in
-  /// for the report's own. One output that fails does not stop the others; then it throws Error.
-  void write(const report::Report& report, int text_fd = STDOUT_FILENO,
+  /// Lets --json, and no other output, name the baseline. It is then replaced only if the status is 0.
+  void guard_baseline(const std::string& path);
+
+  /// Writes `exported` in each format that was asked for, and `shown` as text to `text_fd` unless a format
+  /// takes its place. `json` stands in for the report's own. One output that fails does not stop the others;
+  /// then it throws Error.
+  void write(const report::Report& shown, const report::Report& exported, int text_fd = STDOUT_FILENO,
              const std::string* json = nullptr) const;
 
  private:
-  /// By format.
-  Strings paths_;
+  struct Output {
+    const render::OutputFormat* format;
+    /// Empty if the format was not asked for.
+    std::string path;
+    bool is_baseline = false;
+  };
+
+  std::vector<Output> outputs_;
 };
 
 }  // namespace gpuprobe::cli

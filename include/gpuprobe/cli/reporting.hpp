@@ -15,16 +15,23 @@ class Reporting {
 
   /// Checks these options and starts the report's clock. Throws Error.
   report::Report begin(const Strings& command_line, const Strings& inputs = {});
-  /// Redacts, diagnoses and writes the report, and returns the exit status.
+  /// Reads the report that --baseline names, and keeps a failed gate from replacing it. Throws Error.
+  report::Report load_baseline(const std::string& path);
+  /// Diagnoses the report, prints it, exports a redacted copy, and returns the exit status.
   int finish(report::Report& report, const report::Report* baseline = nullptr,
              int text_fd = STDOUT_FILENO) const;
 
-  /// Treats a report that was read in as this one will be treated, so that the two can be compared or quoted.
+  /// Prepares two reports that were read in for being compared and quoted. They keep their true paths, unless
+  /// one of them has already lost its own.
+  void admit_inputs(report::Report& first, report::Report& second);
+  /// Redacts a report that was read in, unless --no-redact was given.
   void redact_input(report::Report& input) const;
 
  private:
   report::Command command_;
   Outputs outputs_;
+  /// Whose names to mask. It is filled in by `begin`.
+  report::Identity identity_;
   std::string fail_on_ = "error";
   Strings ignored_;
   Strings budgets_;
