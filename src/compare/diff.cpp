@@ -154,12 +154,22 @@ RankedFacts file_facts(const Report& report, const Names& names) {
 }
 
 RankedFacts finding_facts(const Report& report, const Names& names) {
+  // In format 1.0 several files can have one masked path. Their findings come in the order of the files.
+  std::map<std::string_view, Strings> names_by_path;
+  for (const File& file : report.files) {
+    names_by_path[file.path].push_back(names.files.at(&file));
+  }
+  std::map<std::tuple<std::string, std::string, std::optional<cuda::Arch>>, std::size_t> repeats;
   RankedFacts facts;
   for (const Finding& finding : report.findings) {
+    const Strings& namesakes = names_by_path[finding.subject];
+    const std::size_t repeat = repeats[{finding.code, finding.subject, finding.arch}]++;
+    const std::string& name =
+        repeat < namesakes.size() ? namesakes[repeat] : names.subjects.at(finding.subject);
     // A file's findings follow from its verdict, which counts by itself.
     const bool counts = finding.severity == Severity::error && !finding.arch && !finding.waived;
-    facts[fmt::format("{} for {}", finding.code, names.subjects.at(finding.subject))] = {
-        std::string(name_of(finding.severity)), counts ? 1.0 : 0.0};
+    facts[fmt::format("{} for {}", finding.code, name)] = {std::string(name_of(finding.severity)),
+                                                           counts ? 1.0 : 0.0};
   }
   return facts;
 }

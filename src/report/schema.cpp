@@ -40,12 +40,10 @@ OrderedJson schema_of() {
     return schema_of_record<T>();
   } else if constexpr (Named<T>) {
     return {{"type", "string"}, {"enum", names_of(T{})}};
-  } else if constexpr (is_a<T, Extensible>) {
+  } else if constexpr (is_a<T, Extensible> || std::same_as<T, std::string>) {
     return {{"type", "string"}};
   } else if constexpr (StoredAsText<T>) {
     return {{"type", "string"}, {"pattern", T::pattern}};
-  } else if constexpr (std::same_as<T, std::string>) {
-    return {{"type", "string"}};
   } else if constexpr (std::same_as<T, bool>) {
     return {{"type", "boolean"}};
   } else {

@@ -69,6 +69,21 @@ TEST(Diff, CountsOnlyANewErrorAmongFindings) {
   EXPECT_EQ(described(compare_reports(before, after).findings), (Strings{"bad for x!", "mild for x"}));
 }
 
+TEST(Diff, KeepsApartFilesThatTheFirstFormatMaskedAlike) {
+  const auto scan_with = [](const Strings& paths) {
+    Report report{.command = Command::scan};
+    for (const std::string& path : paths) {
+      report.files.push_back(library(path, Verdict::jit, 1000));
+      report.findings.push_back({.code = "ptx-jit", .subject = path});
+    }
+    return report;
+  };
+  const Diff diff =
+      compare_reports(scan_with({"<secret>/k.so", "<secret>/k.so"}), scan_with({"a/k.so", "b/k.so"}));
+  EXPECT_EQ(described(diff.files), Strings{});
+  EXPECT_EQ(described(diff.findings), Strings{});
+}
+
 TEST(Diff, TellsAChangeInTimeFromNoise) {
   const auto timed = [](Phase phase, double ms) {
     Report report{.command = Command::init, .gpus = {Gpu()}};
