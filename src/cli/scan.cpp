@@ -53,11 +53,15 @@ class ScanCommand : public Subcommand {
   }
 
   int run(const Strings& command_line) override {
-    report::Report report = reporting_.begin(command_line, targets_);
+    Strings inputs = targets_;
+    if (!calibration_.empty()) {
+      inputs.push_back(calibration_);
+    }
+    report::Report report = reporting_.begin(command_line, inputs);
     report::Scan scan = parse_settings();
     std::optional<report::Report> baseline;
     if (!baseline_.empty()) {
-      reporting_.redact_input(baseline.emplace(report::load_report(baseline_)));
+      baseline = reporting_.load_baseline(baseline_);
     }
     if (scan.archs.empty()) {
       use_local_gpus(scan);

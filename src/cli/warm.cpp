@@ -5,6 +5,7 @@
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/host/host.hpp"
 #include "gpuprobe/probe/file_jit.hpp"
+#include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/load.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
@@ -35,7 +36,7 @@ Strings files_meant_by(const std::string& path) {
   }
   Strings paths;
   for (const report::File& file : report.files) {
-    paths.push_back(report.redacted ? report::unmask_path(file.path, current_identity()) : file.path);
+    paths.push_back(report::locate_file(report, file, current_identity().homes));
   }
   return paths;
 }

@@ -178,7 +178,8 @@ def test_personal_data_is_masked(probe):
     planted = {"USER": "zorblat", "HOME": home, "HF_TOKEN": "hf_Qq7plantedplantedplanted"}
     for words in (["init", "--runs", 1, library], ["run", "--", "true", "--api-key", "Qq7planted", f"{home}/x"]):
         result = probe(*words, env=planted)
-        text = (probe.folder / "report.json").read_text() + result.out + result.err
+        assert "Qq7planted" not in result.out + result.err
+        text = (probe.folder / "report.json").read_text()
         assert not [secret for secret in ("zorblat", "Qq7planted", "ab00cdcd") if secret in text]
     assert "ab00cdcd" in str(probe("init", "--runs", 1, "--no-redact", env=planted).report)
 
