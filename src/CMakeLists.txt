@@ -10,20 +10,21 @@ add_part(render FLOOR 3 USES report)
 add_part(compare FLOOR 3 USES report)
 add_part(worker FLOOR 3 USES binary host report LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
 add_part(scan FLOOR 3 USES binary report LIBRARIES archive_readers)
+add_part(record FLOOR 3 USES binary host report LIBRARIES dw)
 add_part(probe FLOOR 4 USES worker scan)
-add_part(trace FLOOR 4 USES scan host)
-add_part(cli FLOOR 5 USES probe trace compare diagnose render LIBRARIES CLI11::CLI11)
+add_part(analyse FLOOR 4 USES record scan)
+add_part(cli FLOOR 5 USES probe analyse compare diagnose render LIBRARIES CLI11::CLI11)
 
 # The tracer runs inside other programs: it links nothing, and leaves floating-point registers as it finds them.
 add_library(tracer MODULE)
-add_sources(tracer tracer)
-offer_headers(tracer tracer PRIVATE)
+add_sources(tracer inject)
+offer_headers(tracer inject PRIVATE)
 target_include_directories(tracer SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_options(tracer PRIVATE -O2 -fno-builtin -fno-exceptions -fno-rtti -fno-stack-protector
   -fno-omit-frame-pointer -fasynchronous-unwind-tables -fvisibility=hidden -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS
   $<$<CXX_COMPILER_ID:GNU>:-mgeneral-regs-only> $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>:-mno-outline-atomics>)
 target_link_options(tracer PRIVATE -nostdlib -s
-  LINKER:--no-undefined,--hash-style=both,--eh-frame-hdr,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/tracer/exports.map)
+  LINKER:--no-undefined,--hash-style=both,--eh-frame-hdr,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/inject/exports.map)
 
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_tracer.S)
 file(GENERATE OUTPUT ${embedded} CONTENT "\
@@ -34,8 +35,8 @@ gpuprobe_tracer_end:
 .section .note.GNU-stack, \"\", %progbits
 ")
 add_custom_command(OUTPUT ${embedded}.o DEPENDS tracer ${embedded} COMMAND ${CMAKE_C_COMPILER} -c ${embedded} -o ${embedded}.o)
-target_sources(gpuprobe_trace PRIVATE ${embedded}.o)
-offer_headers(gpuprobe_trace tracer PUBLIC)
+target_sources(gpuprobe_record PRIVATE ${embedded}.o)
+offer_headers(gpuprobe_record inject PUBLIC)
 
 set(version_file ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
 add_custom_target(version BYPRODUCTS ${version_file}

@@ -1,26 +1,17 @@
-#include "gpuprobe/trace/run.hpp"
-
 #include <csignal>
 
+#include "gpuprobe/analyse/analyse.hpp"
 #include "gpuprobe/cli/machine_facts.hpp"
 #include "gpuprobe/cli/options.hpp"
 #include "gpuprobe/cli/reporting.hpp"
+#include "gpuprobe/cli/run_options.hpp"
 #include "gpuprobe/probe/context_size.hpp"
+#include "gpuprobe/util/atomic_write.hpp"
+#include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::cli {
 namespace {
-
-trace::Until parse_until(const std::string& text) {
-  if (text == "first-kernel" || text == "first_kernel") {
-    return {.first_kernel = true};
-  }
-  try {
-    return {.time = parse_duration(text)};
-  } catch (const Error&) {
-    return {.pattern = text};
-  }
-}
 
 /// Gives the traced contexts the size of an empty one. That takes a moment to measure, so it is done only
 /// where contexts may be wasted.
@@ -49,53 +40,217 @@ void estimate_context_sizes(report::Report& report) {
   }
 }
 
+record::Recording load_recording(const std::string& path) {
+  constexpr std::size_t largest_recording = 1 * GiB;
+  try {
+    Input input(path);
+    Reader reader(input.source());
+    const std::size_t size =
+        input.range() ? std::min<std::uint64_t>(input.range()->size, largest_recording) : largest_recording;
+    return record::recording_from_json(reader.peek(size));
+  } catch (const Error& error) {
+    throw Error("cannot read the recording {}: {}", input_name(path), error.what());
+  }
+}
+
+/// Collects the starts of one command, and what they show of the machine.
+class StartCollector {
+ public:
+  StartCollector(report::Report& report, report::Run run)
+      : report_(report), run_(std::move(run)), setting_{report.environment} {}
+
+  void add(const record::Recording& recording) {
+    if (recording.attached && analyse::shows_sampled_jit(recording)) {
+      use_local_gpus();
+    }
+    run_.starts.push_back(analyse::analyse_recording(recording, device_code_, setting_));
+    if (run_.command.empty()) {
+      run_.command = recording.command;
+    }
+  }
+
+  [[nodiscard]] const report::Start& last() const { return run_.starts.back(); }
+
+  /// The report describes the JIT cache that a start without the `cold` caches would use.
+  void finish(const EnvironmentChanges& cold) {
+    const auto private_cache = cold.find("CUDA_CACHE_PATH");
+    if (private_cache != cold.end() &&
+        get_variable(setting_.environment, private_cache->first) == private_cache->second) {
+      setting_.environment =
+          changed(setting_.environment, {{private_cache->first, get_variable("CUDA_CACHE_PATH")}});
+    }
+    report_.run = std::move(run_);
+    report_.environment = std::move(setting_.environment);
+    report_.files = std::move(setting_.files);
+    report_.gpus = std::move(setting_.gpus);
+    std::sort(report_.gpus.begin(), report_.gpus.end(),
+              [](const report::Gpu& a, const report::Gpu& b) { return a.index < b.index; });
+    if (!report_.driver) {
+      report_.driver.emplace();
+    }
+    report_.driver->library = setting_.driver;
+  }
+
+ private:
+  /// Without the tracer, nothing says which GPU a process uses.
+  void use_local_gpus() {
+    const probe::GpuInventory local = probe::local_gpus(Seconds(15));
+    for (const probe::SelectedGpu& gpu : local.gpus) {
+      setting_.gpus.push_back(gpu.facts);
+    }
+    setting_.driver = local.driver.library;
+  }
+
+  report::Report& report_;
+  report::Run run_;
+  analyse::Setting setting_;
+  analyse::FindDeviceCode device_code_ = analyse::device_code_on_disk();
+};
+
 class RunCommand : public Subcommand {
  public:
-  explicit RunCommand(CLI::App& app) : reporting_(app) {
+  explicit RunCommand(CLI::App& app) : until_(app), reporting_(app) {
+    constexpr int highest_pid = 1 << 22;
     describe_command(
-        app, "Run a program unchanged, and explain where its start-up went",
-        {"run -- python app.py", "run --cold --repeat 2 -- ./app",
-         "run --until 'Listening on' --trace start.json -- ./server", "run -- mpirun -n 4 ./solver"});
+        app, "Run a program unchanged, and explain where its start went",
+        {"run -- python app.py", "run --until 'Listening on' --html start.html -- python serve.py",
+         "run --until-port 8000 --until 10m -- ./server", "run --cold --repeat 2 -- ./app",
+         "run -- torchrun --nproc-per-node 4 train.py", "run --pid 1234"});
     app.positionals_at_end();
-    app.add_option("COMMAND", options_.command, "The program and its arguments, after --")
-        ->type_name("")
-        ->required();
-    app.add_flag("--cold", options_.cold,
-                 "Give it empty private caches: the driver's, CuPy's, Triton's and others");
-    add_count(app, "--repeat", options_.repeat, 1000,
-              "Start it this often, to set the first start against later ones");
-    app.add_option("--until", until_,
-                   "Stop it at first-kernel, after a DURATION, or when its output matches a REGEX")
-        ->type_name("WHEN");
-    app.add_flag("--no-sampling", unsampled_, "Do not sample host time, which uses SIGURG");
+    auto* command =
+        app.add_option("COMMAND", command_, "The program and its arguments, after --")->type_name("");
+    auto* cold = app.add_flag("--cold", cold_,
+                              "Give it empty private caches: the driver's, Inductor's, Triton's and others");
+    auto* repeat = add_count(app, "--repeat", repeat_, 1000,
+                             "Start it this often, to set the first start against later ones");
+    auto* pid = add_count(app, "--pid", pid_, highest_pid,
+                          "Watch a running process for --until DURATION (default 5s); it is never stopped")
+                    ->type_name("PID")
+                    ->excludes(command, cold, repeat);
+    app.add_flag("--no-sampling", unsampled_, "Read no stacks, and so name no function, import or wait");
+    auto* save =
+        app.add_option("--record", record_path_, "Save the first start's recording, which is not redacted")
+            ->type_name("FILE");
+    app.add_option("--replay", replay_path_, "Explain a saved recording, and run nothing")
+        ->type_name("FILE")
+        ->excludes(command, cold, repeat, pid, save);
   }
 
   int run(const Strings& command_line) override {
-    // CLI11 reads "[a,b]" as a list, so the words are taken as they were typed.
-    if (const auto dashes = std::find(command_line.begin(), command_line.end(), "--");
-        command_line.end() - dashes > 1 && dashes[1] == options_.command.front()) {
-      options_.command.assign(dashes + 1, command_line.end());
+    take_command_as_typed(command_line);
+    Strings inputs = command_;
+    inputs.insert(inputs.end(), {replay_path_, record_path_});
+    report::Report report = reporting_.begin(command_line, inputs);
+    record::RecordOptions options{
+        .command = command_, .until = until_.until(), .marks = until_.marks(), .read_stacks = !unsampled_};
+    check_options(options);
+    if (!replay_path_.empty()) {
+      replay(report);
+    } else if (pid_ != 0) {
+      watch(options, report);
+    } else {
+      start_repeatedly(options, report);
     }
-    report::Report report = reporting_.begin(command_line, options_.command);
-    options_.until = until_.empty() ? trace::Until() : parse_until(until_);
-    options_.sampling = !unsampled_;
-    add_machine(report, probe::describe_machine());
-    trace::trace_command(report, options_);
-    report.cache = probe::describe_cache(report.environment);
-    estimate_context_sizes(report);
-    const int status = reporting_.finish(report, nullptr, STDERR_FILENO);
+    const int status = reporting_.finish(report, nullptr, command_.empty() ? STDOUT_FILENO : STDERR_FILENO);
+    if (recording_fault_) {
+      throw Error("{}", *recording_fault_);
+    }
     // A shell stops a loop only if its child died of the interrupt.
-    if (report.run && report.run->starts.back().signal == SIGINT) {
+    if (!command_.empty() && report.run->starts.back().signal == SIGINT) {
       throw Interrupted(SIGINT);
     }
     return status;
   }
 
  private:
+  /// CLI11 reads "[a,b]" as a list.
+  void take_command_as_typed(const Strings& command_line) {
+    const auto dashes = std::find(command_line.begin(), command_line.end(), "--");
+    if (!command_.empty() && command_line.end() - dashes > 1 && dashes[1] == command_.front()) {
+      command_.assign(dashes + 1, command_line.end());
+    }
+  }
+
+  void check_options(const record::RecordOptions& options) const {
+    if (command_.empty() && pid_ == 0 && replay_path_.empty()) {
+      throw Error("run needs a command after --, or --pid. See `gpuprobe run --help`");
+    }
+    if (command_.empty() && (options.until.has_condition() || !options.marks.empty())) {
+      throw Error("a ready condition and --mark need a command; with --pid, --until takes only a duration");
+    }
+    if (!record_path_.empty()) {
+      check_writable(record_path_);
+    }
+  }
+
+  /// A recording that cannot be saved does not cost the report.
+  void save(const record::Recording& recording) {
+    try {
+      if (!record_path_.empty()) {
+        write_atomically(std::exchange(record_path_, ""), record::recording_to_json(recording));
+      }
+    } catch (const Error& error) {
+      recording_fault_ = error.what();
+    }
+  }
+
+  void replay(report::Report& report) const {
+    StartCollector starts(report, {});
+    starts.add(load_recording(replay_path_));
+    starts.finish({});
+  }
+
+  void watch(const record::RecordOptions& options, report::Report& report) {
+    add_machine(report, probe::describe_machine());
+    const record::Recording recording = [&] {
+      record::SignalRelay relay;
+      return record::record_process(pid_, options.until.time.value_or(Seconds(5)), options.read_stacks,
+                                    relay);
+    }();
+    save(recording);
+    report.environment =
+        recording.processes.empty() ? Environment() : recording.processes.front().environment;
+    report.misspelt_variables.clear();
+    StartCollector starts(report, {});
+    starts.add(recording);
+    starts.finish({});
+    report.cache = probe::describe_cache(report.environment);
+  }
+
+  void start_repeatedly(record::RecordOptions options, report::Report& report) {
+    add_machine(report, probe::describe_machine());
+    StartCollector starts(report, {command_, cold_});
+    {
+      TempDir scratch;
+      record::SignalRelay relay;
+      if (cold_) {
+        options.cold = record::cold_caches(scratch);
+      }
+      for (int count = 0; count < repeat_ && !relay.interrupted(); ++count) {
+        const record::Recording recording = record::record_command(options, scratch, relay);
+        save(recording);
+        starts.add(recording);
+        relay.deliver_to(0);
+        if (starts.last().exit_status != 0 || !starts.last().ready) {
+          break;
+        }
+      }
+    }
+    starts.finish(options.cold);
+    report.cache = probe::describe_cache(report.environment);
+    estimate_context_sizes(report);
+  }
+
+  UntilOptions until_;
   Reporting reporting_;
-  trace::RunOptions options_;
-  std::string until_;
+  Strings command_;
+  bool cold_ = false;
   bool unsampled_ = false;
+  int repeat_ = 1;
+  int pid_ = 0;
+  std::string record_path_;
+  std::string replay_path_;
+  std::optional<std::string> recording_fault_;
 };
 
 }  // namespace

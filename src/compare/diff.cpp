@@ -3,6 +3,7 @@
 #include <limits>
 #include <set>
 
+#include "gpuprobe/compare/causes.hpp"
 #include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/phases.hpp"
@@ -200,7 +201,8 @@ std::vector<TimeChange> time_changes(const Report& before, const Report& after) 
       return one.phase == now.phase && (one.gpu == now.gpu || one_gpu_each);
     });
     if (then != nullptr && (median(then->samples) > Millis{} || median(now.samples) > Millis{})) {
-      changes.push_back({subject_of(now), now.phase, compare_timings(*then, now)});
+      const bool single_sample = then->samples.size() < 2 || now.samples.size() < 2;
+      changes.push_back({subject_of(now), now.phase, compare_timings(*then, now), single_sample});
     }
   }
   return changes;
@@ -219,6 +221,7 @@ Diff compare_reports(const Report& before, const Report& after) {
   const auto [earlier, later] = common_names(before, after);
   return {.command = before.command,
           .times = time_changes(before, after),
+          .causes = cause_changes(before, after),
           .setup = changes_between(setup_facts(before), setup_facts(after)),
           .files = changes_between(file_facts(before, earlier), file_facts(after, later)),
           .findings = changes_between(finding_facts(before, earlier), finding_facts(after, later))};

@@ -78,8 +78,8 @@ Strings differences_from(const Facts& usual, const Facts& own) {
 
 /// A sum says less than the part of it that is slow.
 bool is_sum(const PhaseName& name) {
-  return name == Phase::cold_start || name == Phase::cuda_malloc_bare || name == Phase::first_kernel ||
-         name == Phase::total;
+  return name == Phase::cold_start || name == Phase::cuda_malloc_bare || name == Phase::ready ||
+         name == Phase::first_kernel || name == Phase::total;
 }
 
 FleetGroup summarise_group(const FleetCensus::Group& group, const Nodes& nodes) {

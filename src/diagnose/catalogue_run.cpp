@@ -6,20 +6,65 @@ namespace gpuprobe::diagnose {
 std::vector<FindingInfo> run_catalogue() {
   using enum Severity;
   return {
-      {"stray-context", warning, "Contexts that never did work",
-       "A process made a context on a GPU and never allocated, copied or launched there. Each takes time and "
-       "holds GPU memory.",
+      {"not-ready", error, "The command never became ready",
+       "The condition of --until, --until-port or --until-http was not met before the command ended or its "
+       "time ran out.",
+       "Check the condition against what the command prints or serves. The rest of the report says what it "
+       "did meanwhile."},
+      {"slow-import", info, "Python imports take long",
+       "Imports took at least 0.5 s and 5% of the time to ready. It is a warning from 10 s.",
+       "Import a package where it is first needed, or not at all. Uninstall the optional packages that a "
+       "library imports only because they are there."},
+      {"repeated-imports", info, "Workers repeat the imports",
+       "Worker processes imported again what their parent had, and the start waited for that. It is a "
+       "warning from 2 s.",
+       "Start workers with fork before CUDA starts, or with forkserver and "
+       "`multiprocessing.set_forkserver_preload`, and keep them: `persistent_workers=True` for a "
+       "DataLoader."},
+      {"no-bytecode", info, "Python compiles its sources",
+       "Imported modules had no usable bytecode, so Python compiled them. It is a warning from 2 s.",
+       "Compile them when the image or environment is built. uv does so only with UV_COMPILE_BYTECODE=1, and "
+       "pip not with --no-compile."},
+      {"slow-function", info, "A function takes long",
+       "The program worked or slept in one function for at least 0.5 s and 5% of the time to ready. It is a "
+       "warning from 10 s.",
+       "Keep its result between starts, or move it past the point where the program is ready."},
+      {"slow-storage", info, "The start waits for storage",
+       "Threads were blocked on files, in reads or in page faults on a mapping. It is a warning from 2 s.",
+       "Copy the files to a local disk, or keep them in the page cache."},
+      {"network-wait", info, "The start waits for the network",
+       "It was blocked on a connection to something outside the command, or on a DNS look-up. It is a "
+       "warning from 2 s.",
+       "Fetch what it needs beforehand, or make the peer reachable."},
+      {"lock-wait", info, "The start waits for a lock",
+       "It waited for a file lock, for a lock file to go, or inside a preloaded library that stands in for "
+       "the driver. It is a warning from 2 s, and always for a stale lock file.",
+       "End the process that holds the lock, or give each start a lock of its own."},
+      {"late-rank", info, "A rank holds the others up",
+       "Most ranks waited for this one, or had finished, for at least 1 s. It is a warning from 2 s.",
+       "Look at what only this rank does, and share that work out or do it beforehand."},
+      {"framework-cache", info, "A framework's cache did not help",
+       "A compiler's cache missed, is off, cannot be written or lies on a network file system. It is a "
+       "warning from 1 s of compilation, unless a later start will find the cache; and always on a network "
+       "file system.",
+       "Keep the cache on a local disk or a volume that outlives the container."},
+      {"sampling-limited", info, "Part of the start has no name",
+       "The kernel did not let gpuprobe look into a process, or its interpreter is unknown. Times are still "
+       "right. It is a warning when no stack could be read.",
+       "Allow what the evidence names, and run again."},
+      {"stray-context", warning, "Contexts that do no work",
+       "A process made a context on a GPU and never allocated, copied or launched there, or did so for a few "
+       "bytes while it worked on another GPU. Each takes time and holds GPU memory.",
        "Give each process only its own GPU with CUDA_VISIBLE_DEVICES, or select the device before the "
        "library that makes the contexts starts."},
       {"runtime-compile", warning, "Code is compiled at run time",
-       "NVRTC, nvJitLink, NVVM or a compiler process ran. It is a warning from 1 s, or when it takes longer "
-       "than the GPU's work and 100 ms; otherwise info.",
+       "A framework's compiler, a language's own, NVRTC, nvJitLink, NVVM or a compiler process ran. It is a "
+       "warning from 1 s, or when it takes longer than the GPU's work and 100 ms; otherwise info.",
        "Keep the framework's kernel cache between runs, and leave the first call out of any timing."},
       {"host-startup", info, "Start-up is spent on the host",
-       "At least 1 s, and most of start-up, went to host work, library loading and waiting. It is a warning "
-       "from 10 s.",
-       "Look into the objects named: their CPU time with a profiler, their waiting with strace. No CUDA "
-       "setting will help."},
+       "At least 1 s, and most of the time up to the first kernel, went to host work, library loading and "
+       "waiting. It is a warning from 10 s.",
+       "No CUDA setting shortens that part; the other findings name its causes."},
       {"library-warmup", info, "A CUDA library is warming up",
        "A CUDA library used 1 s or more of CPU time during start-up without compiling PTX, as when it "
        "chooses algorithms.",

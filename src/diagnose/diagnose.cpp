@@ -89,7 +89,8 @@ void diagnose(Report& report, const Report* baseline) {
   append(report.findings, budget_findings(report));
   waive_findings(report, baseline);
   std::stable_sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
-    return std::tuple(!a.waived, a.severity, a.time) > std::tuple(!b.waived, b.severity, b.time);
+    return std::tuple(!a.waived, a.severity == Severity::error, a.time, a.severity) >
+           std::tuple(!b.waived, b.severity == Severity::error, b.time, b.severity);
   });
   report.summary = overall_summary(report, diagnosis);
   report.gate.exit_status = gate_status(report);

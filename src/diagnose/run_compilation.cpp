@@ -5,6 +5,9 @@ namespace gpuprobe::diagnose {
 namespace {
 
 std::string will_pay_again(const Run& run) {
+  if (run.starts.front().profile.value().attached) {
+    return "It had begun before, so that is only the part that was watched.";
+  }
   if (run.starts.size() > 1) {
     const Start& next = run.starts[1];
     const Millis again = share_of(next, Phase::ptx_jit).total;
@@ -32,6 +35,8 @@ Finding observed_jit_finding(const Report& report, const Run& run, const Compila
                           : nullptr) {
     finding = jit_finding(report, *file, *target);
     finding.evidence.resize(1);
+  } else if (jit.candidates.empty() && run.starts.front().profile.value().attached) {
+    finding.summary = "the driver is compiling PTX, of a file that could not be told";
   } else if (jit.candidates.empty()) {
     finding.summary = "the driver compiled PTX that the program made or read at run time";
     finding.remedy = "Hand the driver a cubin in place of PTX, or keep the JIT cache between runs.";
@@ -39,45 +44,162 @@ Finding observed_jit_finding(const Report& report, const Run& run, const Compila
     finding.summary = "the driver compiled PTX of one of " + counted(jit.candidates.size(), "loaded file");
     finding.evidence = {fmt::format("These need JIT here: {}.", listing(jit.candidates, 5))};
   }
-  finding.evidence.push_back(fmt::format("The driver's compiler ran for {}{} (measured).",
-                                         format_duration(jit.time), jit.call ? ", inside " + *jit.call : ""));
+  finding.evidence.push_back(fmt::format("The driver's compiler ran for {}{} ({}).",
+                                         format_duration(jit.time), jit.call ? ", inside " + *jit.call : "",
+                                         jit.count != 0 ? "measured" : "sampled"));
   finding.evidence.push_back(will_pay_again(run));
+  finding.time = jit.time;
   finding.severity = jit.time >= Seconds(1) ? Severity::error : Severity::warning;
   return finding;
 }
 
-}  // namespace
+std::string compilation_evidence(const Compilation& compilation) {
+  const char* unit = compilation.kind == Compilation::Kind::child ? "process" : "call";
+  return fmt::format("{}: {} {}.", compilation.source.value_or(""), format_duration(compilation.time),
+                     compilation.count == 0 ? "(sampled)" : "in " + counted(compilation.count, unit));
+}
 
-std::optional<Finding> compile_finding(const Start& start) {
-  const Millis time = share_of(start, Phase::runtime_compile).total;
+/// "Dynamo 4.1 s and Inductor 16.1 s, called at app.py:20."
+std::string parts_evidence(const CauseGroup& group) {
+  Strings parts;
+  for (const Cause* cause : group.causes) {
+    parts.push_back(fmt::format("{} {}", cause->name, format_duration(cause->time)));
+  }
+  const std::string& caller = group.causes.front()->detail;
+  return fmt::format("{}{}.", listing(parts, 6), caller.empty() ? "" : ", called from " + caller);
+}
+
+std::string compiler_remedy(const std::string& family, const Profile& profile) {
+  if (family == "Julia") {
+    return "Move the code into a package with a PrecompileTools workload, or build a system image with "
+           "PackageCompiler.";
+  }
+  if (family == "CUDA graphs") {
+    return "Capture fewer graphs, such as for fewer batch sizes. A capture cannot be kept between starts.";
+  }
+  if (family == "autotuning") {
+    return "Turn off cuDNN's benchmark mode, or keep to few shapes. Its results are not kept between starts.";
+  }
+  const bool all_hit = !profile.caches.empty() && !any_where(profile.caches, [](const FrameworkCache& cache) {
+    return cache.outcome != CacheOutcome::hit;
+  });
+  if (all_hit) {
+    return "The caches hit, and this is what they do not save. Only compiling ahead of time removes it, as "
+           "with AOTInductor or jax.export.";
+  }
+  return std::string(finding_info("runtime-compile").remedy);
+}
+
+/// For compilers other than the driver's.
+std::optional<Finding> compile_finding(const Start& start, const Profile& profile) {
   Strings names;
   Strings evidence;
   for (const Compilation& compilation : start.compilations) {
     if (compilation.kind != Compilation::Kind::ptx_jit) {
       names.push_back(compilation.source.value_or(""));
-      evidence.push_back(fmt::format(
-          "{}: {} {}.", names.back(), format_duration(compilation.time),
-          compilation.count == 0
-              ? "(sampled)"
-              : "in " + counted(compilation.count,
-                                compilation.kind == Compilation::Kind::child ? "process" : "call")));
+      evidence.push_back(compilation_evidence(compilation));
     }
   }
-  if (names.empty()) {
+  const Millis in_traced_compilers = share_of(start, Phase::runtime_compile).total;
+  const Millis time = std::max(in_traced_compilers, time_of_kind(profile, CauseKind::compile));
+  const std::vector<CauseGroup> groups = cause_groups(profile);
+  const CauseGroup* top =
+      first_where(groups, [](const CauseGroup& group) { return group.kind == CauseKind::compile; });
+  const bool in_framework =
+      top != nullptr && top->time >= Millis(100) && top->time > 1.5 * in_traced_compilers;
+  if (names.empty() && !in_framework) {
     return std::nullopt;
+  }
+  Finding finding =
+      make_finding("runtime-compile", in_framework ? top->label : names.front(),
+                   fmt::format("{} went to compiling with {}", format_duration(time), listing(names, 3)));
+  if (in_framework) {
+    finding.summary = fmt::format("{} compiled for {}", top->label, format_duration(top->time));
+    evidence.clear();
+  }
+  for (const CauseGroup& group : groups) {
+    const bool says_more = group.causes.size() > 1 || !group.causes.front()->detail.empty() || &group != top;
+    if (group.kind == CauseKind::compile && says_more) {
+      evidence.push_back(parts_evidence(group));
+    }
   }
   const Millis gpu_work = share_of(start, Phase::gpu_work).total;
   if (start.launches.count != 0) {
     evidence.push_back(fmt::format("Launching, copying and waiting for the GPU took {} in all.",
                                    format_duration(gpu_work + share_of(start, Phase::first_launch).total)));
   }
-  Finding finding = make_finding(
-      "runtime-compile", names.front(),
-      fmt::format("{} went to compiling with {}", format_duration(time), listing(names, 3)), evidence);
+  finding.evidence = evidence;
+  finding.remedy = compiler_remedy(top != nullptr ? top->label : "", profile);
   finding.severity =
       time >= Seconds(1) || (time >= Millis(100) && time > gpu_work) ? Severity::warning : Severity::info;
+  finding.time = time;
   return finding;
 }
+
+std::string cache_state_text(const FrameworkCache& cache) {
+  if (cache.outcome == CacheOutcome::off) {
+    return "is off";
+  }
+  if (cache.outcome == CacheOutcome::hit) {
+    return "hit";
+  }
+  if (cache.outcome == CacheOutcome::partial) {
+    return "had only a part";
+  }
+  return cache.old_entries == 0 ? "was empty" : "missed";
+}
+
+std::optional<Finding> framework_cache_finding(const FrameworkCache& cache, const Run& run) {
+  const bool remote = cache.storage && cache.storage->remote;
+  if (!remote && (cache.outcome == CacheOutcome::hit || cache.time < Millis(100))) {
+    return std::nullopt;
+  }
+  const std::string owner = cache.name.empty() ? "the kernel cache that a compiler wrote to"
+                                               : fmt::format("the {} cache", cache.name);
+  Finding finding =
+      costly_finding("framework-cache", cache.directory.value_or(cache.name),
+                     fmt::format("{} {}", owner, cache_state_text(cache)), {}, cache.time, Seconds(1));
+  if (cache.directory && run.cold) {
+    finding.evidence.push_back(
+        fmt::format("--cold gave it an empty one, which gained {}. Without that it is {}.",
+                    counted(cache.new_entries, "entry"), *cache.directory));
+  } else if (cache.directory) {
+    finding.evidence.push_back(fmt::format("{} had {} and gained {}.", *cache.directory,
+                                           counted(cache.old_entries, "entry"), cache.new_entries));
+  }
+  finding.evidence.push_back(fmt::format("Its compilers took {}.", format_duration(cache.time)));
+  if (remote) {
+    finding.severity = Severity::warning;
+    finding.summary = owner + " is on a network file system";
+    finding.evidence.push_back(fmt::format(
+        "That is {}. Look-ups are slow there, and ranks that write the same entry can fail to see it.",
+        storage_text(*cache.storage)));
+    finding.remedy = "Move it to a local disk, such as /cache here.";
+  } else if (!cache.writable) {
+    finding.summary += ", and cannot be written";
+  } else if (cache.ephemeral) {
+    finding.summary += ", and goes with the container";
+    finding.remedy = "Mount a volume at /cache, and set:";
+  } else if (cache.outcome == CacheOutcome::off) {
+    finding.evidence.emplace_back("No variable names a directory for it, so every start compiles again.");
+    finding.remedy = "Give it a directory that lasts, such as a volume at /cache:";
+  } else if (cache.new_entries != 0) {
+    finding.severity = Severity::info;
+    finding.remedy =
+        "The next start on this machine finds it. For a new container or node, keep it on a volume at "
+        "/cache:";
+  }
+  if (cache.settings.empty()) {
+    finding.remedy = remote ? "Move it to a local disk, through the library's own setting or a link."
+                            : std::string(finding_info(finding.code).remedy);
+  }
+  for (const auto& setting : cache.settings) {
+    finding.commands.push_back("export " + setting);
+  }
+  return finding;
+}
+
+}  // namespace
 
 Findings compilation_findings(const Report& report, const Run& run) {
   Findings findings;
@@ -87,8 +209,13 @@ Findings compilation_findings(const Report& report, const Run& run) {
       findings.push_back(observed_jit_finding(report, run, compilation));
     }
   }
-  if (auto finding = compile_finding(start)) {
+  if (auto finding = compile_finding(start, start.profile.value())) {
     findings.push_back(std::move(*finding));
+  }
+  for (const FrameworkCache& cache : start.profile.value().caches) {
+    if (auto finding = framework_cache_finding(cache, run)) {
+      findings.push_back(std::move(*finding));
+    }
   }
   return findings;
 }

@@ -38,9 +38,7 @@ Finding call_error_finding(const Report& report, const CallError& error) {
   return finding;
 }
 
-}  // namespace
-
-void add_ending_findings(const Report& report, const Start& start, Findings& findings) {
+void add_failure_findings(const Report& report, const Start& start, Findings& findings) {
   for (const CallError& error : start.errors) {
     Finding finding = call_error_finding(report, error);
     finding.severity = start.exit_status != 0 ? Severity::error : Severity::warning;
@@ -57,6 +55,87 @@ void add_ending_findings(const Report& report, const Start& start, Findings& fin
                      {fmt::format("That was after {}{}.", format_duration(start.wall),
                                   start.last_activity ? ", during " + *start.last_activity : "")}));
   }
+}
+
+Finding not_ready_finding(const Start& start, const Profile& profile) {
+  Finding finding = make_finding("not-ready", "command", "no kernel was launched");
+  if (profile.ready_when == ReadyWhen::output) {
+    finding.summary = fmt::format("its output never matched '{}'", profile.ready_condition);
+  } else if (profile.ready_when == ReadyWhen::port) {
+    finding.summary = fmt::format("nothing ever listened on port {}", profile.ready_condition);
+  } else if (profile.ready_when == ReadyWhen::http) {
+    finding.summary = fmt::format("{} never answered with a status from 200 to 299", profile.ready_condition);
+  }
+  finding.evidence = {fmt::format("The command {} after {}.",
+                                  start.ending == Ending::until ? "was stopped" : "ended",
+                                  format_duration(start.wall))};
+  if (profile.ready_when == ReadyWhen::output && !profile.output_is_terminal) {
+    finding.evidence.emplace_back("Its output is no terminal, so it may have buffered the line.");
+    finding.remedy =
+        "Check the pattern, and have the program flush its output: PYTHONUNBUFFERED=1 for Python, or `stdbuf "
+        "-oL` before a C program.";
+  }
+  return finding;
+}
+
+Finding limitation_finding(const Limitation& limitation) {
+  Finding finding = make_finding("sampling-limited", "command", "",
+                                 {fmt::format("The kernel said: {}.", limitation.cause)});
+  switch (limitation.kind) {
+    case SamplingLimit::native_stacks:
+      finding.summary = "running native code has no function names, since perf_event_open is not allowed";
+      finding.remedy =
+          "Run `sysctl kernel.perf_event_paranoid=2` as root. A container also needs `--cap-add PERFMON`. "
+          "Python functions and waits are named without it.";
+      break;
+    case SamplingLimit::process_memory:
+      finding.severity = Severity::warning;
+      finding.summary = "gpuprobe may not look into a process, so its functions and waits have no names";
+      finding.remedy =
+          "Run gpuprobe as root or as the process's user, with `sysctl kernel.yama.ptrace_scope=0` for a "
+          "process that it did not start. A container needs `--cap-add SYS_PTRACE`.";
+      break;
+    case SamplingLimit::unknown_python:
+      finding.summary = "this Python is unknown, so its time is given by shared object and not by import";
+      finding.evidence = {
+          fmt::format("{} is not an ordinary build of CPython 3.8 to 3.14.", limitation.cause)};
+      finding.remedy = "Use such a build, or `python -X importtime` for the imports.";
+      break;
+    case SamplingLimit::children:
+      finding.summary = "children without the tracer are not followed, since this kernel does not list them";
+      finding.remedy = "Use a kernel with CONFIG_PROC_CHILDREN.";
+      break;
+    case SamplingLimit::switched_off:
+      finding.summary = "functions and waits have no names, since no stacks were read";
+      finding.evidence.clear();
+      finding.remedy = "Leave out --no-sampling.";
+      break;
+  }
+  return finding;
+}
+
+}  // namespace
+
+Findings ending_findings(const Report& report, const Run& run) {
+  Findings findings;
+  const Start& start = run.starts.front();
+  const Start* failed = failed_start(run);
+  add_failure_findings(report, failed != nullptr ? *failed : start, findings);
+  if (const Start* never_ready = first_where(run.starts, [](const Start& one) { return !one.ready; })) {
+    findings.push_back(not_ready_finding(*never_ready, never_ready->profile.value()));
+  }
+  if (!start.blind_spots.empty()) {
+    findings.push_back(
+        make_finding("trace-incomplete", "command", "CUDA activity may have been missed", start.blind_spots));
+  } else if (!start.cuda_seen && !start.profile.value().attached) {
+    findings.push_back(
+        make_finding("no-cuda-activity", "command", "the command never called the CUDA driver",
+                     {fmt::format("The tracer ran in {}.", counted(start.processes.size(), "program"))}));
+  }
+  for (const Limitation& limitation : start.profile.value().limitations) {
+    findings.push_back(limitation_finding(limitation));
+  }
+  return findings;
 }
 
 }  // namespace gpuprobe::diagnose

@@ -25,7 +25,8 @@ void add_findings(const Report& report, Document& document) {
       rest.rows.push_back({{standing, finding.code, finding.subject}});
     }
   }
-  Section section{"Findings", {}, Section::Weight::main};
+  Section section{
+      .title = "Findings", .weight = Section::Weight::main, .leads = first_profile(report) != nullptr};
   if (!shown.findings.empty()) {
     section.blocks.emplace_back(shown);
   }
@@ -108,6 +109,12 @@ std::vector<Cell> Table::header() const {
 
 bool Table::has_bars() const {
   return any_where(rows, [](const Row& row) { return row.bar.has_value(); });
+}
+
+std::vector<Section> Document::page_order() const {
+  std::vector<Section> ordered = sections;
+  std::stable_partition(ordered.begin(), ordered.end(), [](const Section& section) { return section.leads; });
+  return ordered;
 }
 
 std::string gpu_heading(const Report& report, const Gpu& gpu) {

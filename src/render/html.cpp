@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "gpuprobe/render/chart_scale.hpp"
+#include "gpuprobe/render/profile_charts.hpp"
 #include "gpuprobe/render/svg.hpp"
 #include "gpuprobe/util/escape.hpp"
 
@@ -35,6 +36,11 @@ svg{display:block;width:100%;overflow:visible;font-size:12px;fill:var(--soft)}.p
 .s0{color:var(--s0)}.s1{color:var(--s1)}.s2{color:var(--s2)}.s3{color:var(--s3)}.s4{color:var(--s4)}
 .lanes{display:grid;grid-template-columns:max-content 1fr;gap:2px .7rem;align-items:center;font-size:13px}
 .lanes svg:not(:last-child){background:var(--panel)}
+.track{position:relative;height:20px;background:var(--panel)}.icicle .track{background:none;margin-top:1px}
+.track div{position:absolute;height:100%;box-sizing:border-box;overflow:hidden;white-space:nowrap;font-size:11px;
+line-height:20px;text-indent:3px;background:currentColor;border-right:1px solid var(--paper)}
+.track b{color:var(--paper);font-weight:500}.track i{position:absolute;height:100%;border-left:2px dashed var(--ink)}
+.s5{color:var(--soft)}.s6{color:var(--error)}
 @media (max-width:36rem){body{font-size:14px}th,td{padding:.15rem .3rem}.bars tr>:nth-child(n+4):not(.bar){display:none}}
 @media print{.scroll{overflow:visible}}
 )";
@@ -86,6 +92,8 @@ struct HtmlWriter {
   }
   std::string operator()(const Chart& chart) const { return chart_svg(chart); }
   std::string operator()(const Timeline& timeline) const { return timeline_svg(timeline); }
+  std::string operator()(const Lanes& lanes) const { return lanes_html(lanes); }
+  std::string operator()(const Icicle& icicle) const { return icicle_html(icicle); }
 
   std::string operator()(const Commands& commands) const {
     Strings lines;
@@ -150,7 +158,7 @@ std::string to_html(const Document& document) {
 <body><main><h1>{0}</h1><p class="verdict">{2}</p>
 )",
                                  escape_markup(document.title), page_style, escape_markup(document.verdict));
-  for (const Section& section : document.sections) {
+  for (const Section& section : document.page_order()) {
     // An appendix can be folded, but starts open so that it is printed.
     const bool folds = section.weight == Section::Weight::appendix;
     html += folds ? fmt::format("<details open><summary>{}</summary>\n", escape_markup(section.title))

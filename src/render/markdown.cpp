@@ -68,6 +68,8 @@ struct MarkdownWriter {
   }
   std::string operator()(const Chart& chart) const { return fenced(chart_text(chart), "text"); }
   std::string operator()(const Timeline& /*timeline*/) const { return ""; }
+  std::string operator()(const Lanes& /*lanes*/) const { return ""; }
+  std::string operator()(const Icicle& /*icicle*/) const { return ""; }
 
   std::string operator()(const Commands& commands) const {
     std::string lines;
@@ -132,7 +134,7 @@ std::string to_markdown(const Document& document) {
   std::string text = fmt::format("### {}\n\n**{}**\n\n", escape_markdown(document.title),
                                  escape_markdown(trim(document.verdict)));
   std::string folded;
-  for (const Section& section : document.sections) {
+  for (const Section& section : document.page_order()) {
     if (section.weight == Section::Weight::main) {
       text += fmt::format("#### {}\n\n{}", escape_markdown(section.title), markdown_blocks(section));
     } else {

@@ -70,6 +70,27 @@ Table object_table(const Start& start) {
   return table;
 }
 
+Table profile_repeat_table(const Run& run) {
+  Table table{{number_column("start"), number_column("ready"), number_column("imports"),
+               number_column("compiling"), number_column("PTX JIT"), text_column("caches")}};
+  for (const Start& start : run.starts) {
+    const Profile profile = start.profile.value_or(Profile());
+    Strings caches;
+    for (const FrameworkCache& cache : profile.caches) {
+      caches.push_back(fmt::format("{} {}", cache.name, name_of(cache.outcome)));
+    }
+    if (start.cache_hits != 0) {
+      caches.push_back("JIT " + counted(start.cache_hits, "hit"));
+    }
+    table.rows.push_back(
+        {{std::to_string(table.rows.size() + 1), start.ready ? format_duration(*start.ready) : "never",
+          format_duration(time_of_kind(profile, CauseKind::import)),
+          format_duration(time_of_kind(profile, CauseKind::compile)),
+          format_duration(time_of_kind(profile, CauseKind::ptx_jit)), join(caches, ", ")}});
+  }
+  return table;
+}
+
 Table repeat_table(const Run& run) {
   Table table{{number_column("start"), number_column("start-up"), number_column("PTX JIT"),
                number_column("compilation"), number_column("cache hits"), number_column("whole run")}};
@@ -89,18 +110,25 @@ void add_run_sections(const Report& report, Document& document) {
     return;
   }
   const Start& start = report.run->starts.front();
-  Section time{start.first_kernel ? "From exec to the first kernel" : "From exec to the end",
-               {share_table(start), Timeline{start.spans, start.wall, start.first_kernel}}};
+  Section phases{start.first_kernel ? "From exec to the first kernel" : "From exec to the end",
+                 {share_table(start), Timeline{start.spans, start.wall, start.first_kernel}}};
   if (const std::string notes = start_notes(start); !notes.empty()) {
-    time.blocks.emplace_back(Paragraph{notes});
+    phases.blocks.emplace_back(Paragraph{notes});
   }
-  document.sections.push_back(std::move(time));
-  add_table(document.sections.emplace_back(Section{"Compilation"}), compilation_table(start), 10);
-  add_table(document.sections.emplace_back(Section{"Contexts"}), context_table(start), 64);
-  add_table(document.sections.emplace_back(Section{"Host time during start-up (sampled)"}),
+  // Beside a profile, the account by CUDA's phases is for looking things up.
+  const Section::Weight weight = start.profile ? Section::Weight::appendix : Section::Weight::detail;
+  if (start.profile) {
+    add_profile_sections(start, *start.profile, document);
+  }
+  phases.weight = weight;
+  document.sections.push_back(std::move(phases));
+  add_table(document.sections.emplace_back(Section{"Compilation", {}, weight}), compilation_table(start), 10);
+  add_table(document.sections.emplace_back(Section{"Contexts", {}, weight}), context_table(start), 64);
+  add_table(document.sections.emplace_back(Section{"Host time during start-up (sampled)", {}, weight}),
             object_table(start), 6);
   if (report.run->starts.size() > 1) {
-    add_table(document.sections.emplace_back(Section{"Each start"}), repeat_table(*report.run), 20);
+    add_table(document.sections.emplace_back(Section{"Each start"}),
+              start.profile ? profile_repeat_table(*report.run) : repeat_table(*report.run), 20);
   }
 }
 

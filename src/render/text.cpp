@@ -39,6 +39,8 @@ class TextWriter {
   std::string operator()(const Table& table) const { return table_text(table); }
   std::string operator()(const Chart& chart) const { return chart_text(chart); }
   std::string operator()(const Timeline& /*timeline*/) const { return ""; }
+  std::string operator()(const Lanes& /*lanes*/) const { return ""; }
+  std::string operator()(const Icicle& /*icicle*/) const { return ""; }
 
   std::string operator()(const FindingList& list) const {
     Strings texts;

@@ -132,7 +132,11 @@ std::string table_text(const Table& table) {
   std::string text = finish_line(cells_text(table.header(), table.columns, widths));
   for (const Table::Row& row : table.rows) {
     std::string line = cells_text(row.cells, table.columns, widths).append(column_gap, ' ');
-    if (row.bar) {
+    if (row.bar && !row.note.empty()) {
+      // Notes line up behind bars of any length.
+      const std::string bar = bar_text(row.bar->length, narrowest_bar);
+      line += bar + std::string(narrowest_bar + column_gap - display_width(bar), ' ');
+    } else if (row.bar) {
       const std::size_t room = text_width - std::min(text_width, display_width(line));
       line += bar_text(row.bar->length, std::clamp(room, narrowest_bar, widest_bar));
     }

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "gpuprobe/render/formats.hpp"
 #include "gpuprobe/report/codec.hpp"
 #include "gpuprobe/report/lookup.hpp"
@@ -25,6 +27,23 @@ class TraceWriter {
          {"dur", std::max(microseconds(origin + span.start + span.duration) - start - 0.002, 0.0)}});
   }
 
+  void name_thread(int pid, int tid, const std::string& name) {
+    add({{"name", "thread_name"},
+         {"ph", "M"},
+         {"pid", pid},
+         {"tid", tid},
+         {"args", {{"name", printable(name)}}}});
+  }
+
+  void add_instant(const std::string& name, Millis time) {
+    add({{"name", printable(name)},
+         {"ph", "i"},
+         {"s", "g"},
+         {"pid", 0},
+         {"tid", 0},
+         {"ts", std::round(time.count() * 1e3)}});
+  }
+
   [[nodiscard]] std::string finish() const {
     return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n" + join(events_, ",\n") + "\n]}\n";
   }
@@ -34,6 +53,35 @@ class TraceWriter {
 
   Strings events_;
 };
+
+/// Stacks and causes get tracks of their own, since their sampled edges need not nest with the timed calls.
+void add_profile_trace(const Profile& profile, Millis origin, TraceWriter& trace) {
+  constexpr int past_any_thread = 1 << 23;
+  constexpr int cause_track = 2 * past_any_thread;
+  for (const Lane& lane : profile.lanes) {
+    trace.name_process(lane.pid, lane.name);
+    trace.name_thread(lane.pid, cause_track, "causes");
+    for (const LaneSpan& span : lane.spans) {
+      trace.add_span({*PhaseName::parse(name_of(span.kind)), span.name, lane.pid, cause_track, span.start,
+                      span.duration},
+                     origin);
+    }
+  }
+  std::set<int> named;
+  for (const StackSpan& span : profile.stack_spans) {
+    const int track = span.tid % past_any_thread + past_any_thread;
+    if (named.insert(track).second) {
+      trace.name_thread(span.pid, track, fmt::format("stack of thread {}", span.tid));
+    }
+    trace.add_span({*PhaseName::parse("stack"), span.name, span.pid, track, span.start, span.duration},
+                   origin);
+  }
+  for (const Milestone& milestone : profile.milestones) {
+    if (milestone.at) {
+      trace.add_instant(milestone.name, origin + *milestone.at);
+    }
+  }
+}
 
 void add_run_trace(const Run& run, TraceWriter& trace) {
   Millis origin{};
@@ -50,6 +98,9 @@ void add_run_trace(const Run& run, TraceWriter& trace) {
                    origin);
     for (const Span& span : start.spans) {
       trace.add_span(span, origin);
+    }
+    if (start.profile) {
+      add_profile_trace(*start.profile, origin, trace);
     }
     origin += start.wall;
   }

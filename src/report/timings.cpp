@@ -32,10 +32,14 @@ void add_starts(const Run& run, std::vector<Timing>& timings) {
     }
     timings.push_back(std::move(timing));
   };
+  // A start that never was ready has no such time, and meets no budget for it.
+  if (!any_where(run.starts, [](const Start& start) { return !start.ready; })) {
+    add(Phase::ready, [](const Start& start) { return start.explained(); });
+  }
   add(Phase::first_kernel, [](const Start& start) { return start.startup(); });
   add(Phase::total, [](const Start& start) { return start.wall; });
   for (const PhaseInfo& known : phases_timed_by(Command::run)) {
-    if (known.phase != Phase::first_kernel && known.phase != Phase::total) {
+    if (known.phase != Phase::ready && known.phase != Phase::first_kernel && known.phase != Phase::total) {
       add(known.phase, [&](const Start& start) { return share_of(start, known.phase).total; });
     }
   }
@@ -142,6 +146,10 @@ Facts setup_of(const Report& report) {
   if (report.run) {
     note("command", join(report.run->command, " "));
     note("caches", report.run->cold ? "cold" : "the user's");
+  }
+  if (report.run && !report.run->starts.empty() && report.run->starts.front().profile) {
+    const auto& software = report.run->starts.front().profile->software;
+    facts.insert(software.begin(), software.end());
   }
   add_gpu_facts(report, facts);
   return facts;

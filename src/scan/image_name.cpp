@@ -50,8 +50,9 @@ Contents examine_export(const Strings& command, const ExamineOptions& options) {
   Pipe output = make_pipe();
   Pipe errors = make_pipe();
   std::future<std::string> complaint;
-  Process tool({.arguments = command,
-                .descriptors = {{STDOUT_FILENO, output.write.get()}, {STDERR_FILENO, errors.write.get()}}});
+  Subprocess tool(
+      {.arguments = command,
+       .descriptors = {{STDOUT_FILENO, output.write.get()}, {STDERR_FILENO, errors.write.get()}}});
   output.write = Fd();
   errors.write = Fd();
   complaint = std::async(std::launch::async, last_line_of, std::move(errors.read));

@@ -65,7 +65,7 @@ std::string ExitStatus::describe() const {
                      : fmt::format("exit status {}", code);
 }
 
-Process::Process(const Launch& launch) : helper_(launch.helper) {
+Subprocess::Subprocess(const Launch& launch) : helper_(launch.helper) {
   Strings words = launch.arguments;
   Strings assignments;
   for (const auto& [name, value] : changed(current_environment(), launch.environment)) {
@@ -90,9 +90,9 @@ Process::Process(const Launch& launch) : helper_(launch.helper) {
   }
 }
 
-Process::~Process() { stop(); }
+Subprocess::~Subprocess() { stop(); }
 
-std::optional<ExitStatus> Process::wait_for(Millis patience) {
+std::optional<ExitStatus> Subprocess::wait_for(Millis patience) {
   const Stopwatch waited;
   while (!status_) {
     int raw = 0;
@@ -107,7 +107,7 @@ std::optional<ExitStatus> Process::wait_for(Millis patience) {
   return status_;
 }
 
-void Process::stop() {
+void Subprocess::stop() {
   for (const auto& [number, patience] : {std::pair{SIGTERM, 500ms}, std::pair{SIGKILL, 3000ms}}) {
     if (!abandoned_ && !wait_for(0s)) {
       ::kill(helper_ ? -pid_ : pid_, number);

@@ -8,11 +8,25 @@ namespace gpuprobe::diagnose {
 Findings run_findings(const Report& report);
 std::string run_summary(const Report& report);
 
-/// What the first start compiled: PTX in the driver, then the rest.
+/// What the first start compiled: PTX in the driver, then the rest, then the caches.
 Findings compilation_findings(const Report& report, const Run& run);
-/// The finding for compilers other than the driver's.
-std::optional<Finding> compile_finding(const Start& start);
-/// Failed calls, and the command's own failure.
-void add_ending_findings(const Report& report, const Start& start, Findings& findings);
+/// Imports, bytecode and slow functions.
+Findings host_code_findings(const Start& start, const Profile& profile);
+/// Storage, the network, locks and late ranks.
+Findings wait_findings(const Start& start, const Profile& profile);
+/// Contexts, pinning, and the libraries in which the host's time went.
+Findings cuda_use_findings(const Start& start);
+/// Failed calls, the command's own failure, a condition that was never met, and what could not be seen.
+Findings ending_findings(const Report& report, const Run& run);
+
+/// Whether a cost is large enough, by itself and beside the whole start, to get a finding.
+bool is_notable(Millis time, const Start& start);
+/// A finding that costs `time`, and is a warning from `warning_from` on.
+Finding costly_finding(std::string_view code, std::string subject, std::string summary, Strings evidence,
+                       Millis time, Millis warning_from);
+/// "an nfs4 mount at /home".
+std::string storage_text(const Storage& storage);
+/// The CUDA error that a failed start may be put down to, or null.
+const CallError* fatal_error(const Start& start);
 
 }  // namespace gpuprobe::diagnose

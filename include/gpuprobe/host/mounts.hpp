@@ -24,6 +24,8 @@ class MountTable {
   /// `path` must be absolute and free of links. No file system is touched, so a hung one does no harm.
   [[nodiscard]] Mount under(const std::string& path) const;
 
+  [[nodiscard]] const std::vector<Mount>& all() const { return mounts_; }
+
  private:
   std::vector<Mount> mounts_;
 };

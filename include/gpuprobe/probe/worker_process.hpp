@@ -32,7 +32,7 @@ class WorkerProcess {
 
   Fd socket_;
   Fd output_;
-  Process process_;
+  Subprocess process_;
   std::string received_;
   std::string last_output_;
   report::PhaseName phase_;

@@ -85,7 +85,20 @@ struct Timeline {
   std::optional<Millis> first_kernel;
 };
 
-using Block = std::variant<Paragraph, Commands, Table, FindingList, Chart, Timeline>;
+/// What each process did, and the milestones. Only HTML draws it.
+struct Lanes {
+  std::vector<Lane> lanes;
+  std::vector<Milestone> milestones;
+  Millis length{};
+};
+
+/// Imports and functions, each under its caller and as wide as its time. Only HTML draws it.
+struct Icicle {
+  std::vector<CallNode> nodes;
+  Millis whole{};
+};
+
+using Block = std::variant<Paragraph, Commands, Table, FindingList, Chart, Timeline, Lanes, Icicle>;
 
 struct Section {
   enum class Weight {
@@ -99,12 +112,17 @@ struct Section {
   std::string title;
   std::vector<Block> blocks;
   Weight weight = Weight::detail;
+  /// It comes first on a page. A terminal shows the end of a text, so there it keeps its place.
+  bool leads = false;
 };
 
 struct Document {
   std::string title;
   std::string verdict;
   std::vector<Section> sections;
+
+  /// For HTML and Markdown.
+  [[nodiscard]] std::vector<Section> page_order() const;
 };
 
 Document lay_out(const Report& report);

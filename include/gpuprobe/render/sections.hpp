@@ -21,6 +21,11 @@ void add_copy_sections(const Report& report, Document& document);
 void add_diff_sections(const Report& report, Document& document);
 void add_fleet_sections(const Report& report, Document& document);
 
+/// Null unless it is a report of `run`, from format 1.1 on.
+const Profile* first_profile(const Report& report);
+/// The account of a start that has a profile.
+void add_profile_sections(const Start& start, const Profile& profile, Document& document);
+
 /// "GPU 0  NVIDIA H200 (sm_90)  driver 580.178.04".
 std::string gpu_heading(const Report& report, const Gpu& gpu);
 std::string duration_or_blank(std::optional<Millis> duration);

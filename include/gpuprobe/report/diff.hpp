@@ -9,11 +9,14 @@ struct TimeChange {
   std::string subject;
   PhaseName phase;
   Comparison time;
+  bool single_sample = false;
 
   static void fields(auto& self, auto&& visit) {
     visit("subject", self.subject, "The GPU, or the command.");
     visit("phase", self.phase, "What was timed.");
     visit("time", self.time, "Before and after.");
+    visit("single_sample", self.single_sample,
+          "Whether a side has one sample, so that the noise is only a rule of thumb.", added);
   }
 };
 
@@ -31,12 +34,27 @@ struct FactChange {
   }
 };
 
+struct CauseChange {
+  std::string group;
+  std::string name;
+  Millis before{};
+  Millis after{};
+
+  static void fields(auto& self, auto&& visit) {
+    visit("group", self.group, "Such as imports or torch.compile.", vocabulary);
+    visit("name", self.name, "The package, compiler, file or function.");
+    visit("before_ms", self.before, "Its median part of the time to ready before.");
+    visit("after_ms", self.after, "The same after.");
+  }
+};
+
 struct Diff {
   CommandName command;
   std::string before;
   std::string after;
   std::optional<double> threshold_percent;
   std::vector<TimeChange> times;
+  std::vector<CauseChange> causes;
   std::vector<FactChange> setup;
   std::vector<FactChange> files;
   std::vector<FactChange> findings;
@@ -47,6 +65,7 @@ struct Diff {
     visit("after", self.after, "The later one's.");
     visit("threshold_percent", self.threshold_percent, "The value of --fail-on-regression.");
     visit("times", self.times, "Everything that both reports timed.");
+    visit("causes", self.causes, "For run, the causes whose time changed most.", added);
     visit("setup", self.setup, "Changes in driver, GPUs, variables and machine.");
     visit("files", self.files, "Changes in files with device code.");
     visit("findings", self.findings, "Findings that came, went or changed severity.");

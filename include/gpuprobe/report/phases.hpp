@@ -28,6 +28,7 @@ enum class Phase {
   first_pinned_allocation,
   context_release,
   driver_init_one_gpu,
+  ready,
   first_kernel,
   total,
   host_work,

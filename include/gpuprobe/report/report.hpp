@@ -63,7 +63,7 @@ struct Report {
     visit("schema_version", self.schema_version, "Version of this format.");
     visit("command", self.command, "The command that made the report.");
     visit("summary", self.summary, "The verdict.");
-    visit("findings", self.findings, "Most severe first.");
+    visit("findings", self.findings, "Errors first, then the costliest, then the most severe.");
     visit("gate", self.gate, "The gate and its result.");
     visit("tool_version", self.tool_version, "Version of gpuprobe.", vocabulary);
     visit("created", self.created, "When it started, in UTC.", vocabulary);

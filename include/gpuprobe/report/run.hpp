@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpuprobe/report/gpu.hpp"
+#include "gpuprobe/report/profile.hpp"
 #include "gpuprobe/util/text.hpp"
 
 // What `gpuprobe run` saw. Points in time count from the moment that the command was started.
@@ -61,6 +62,8 @@ struct Context {
   std::optional<std::string> creator;
   std::string call;
   bool used = false;
+  bool needless = false;
+  std::optional<std::uint64_t> allocated_bytes;
 
   static void fields(auto& self, auto&& visit) {
     visit("pid", self.pid, "The process.");
@@ -72,6 +75,9 @@ struct Context {
     visit("creator", self.creator, "The nearest caller outside the driver and the runtime.");
     visit("call", self.call, "The call that made it.", vocabulary);
     visit("used", self.used, "Whether it ever saw an allocation, a copy or a launch.");
+    visit("needless", self.needless,
+          "Whether it did next to nothing, in a process that worked on another GPU.", added);
+    visit("allocated_bytes", self.allocated_bytes, "What was allocated in it; null if that was much.");
   }
 };
 
@@ -151,6 +157,7 @@ struct Start {
   int exit_status = 0;
   std::optional<int> signal;
   Millis wall{};
+  std::optional<Millis> ready;
   std::optional<Millis> first_kernel;
   bool kernel_awaited = false;
   bool cuda_seen = false;
@@ -167,8 +174,11 @@ struct Start {
   Strings blind_spots;
   std::vector<TracedProcess> processes;
   std::vector<Span> spans;
+  std::optional<Profile> profile;
 
-  /// The time that counts as start-up.
+  /// The time that the profile explains.
+  [[nodiscard]] Millis explained() const { return ready.value_or(wall); }
+  /// The time that the shares count as start-up.
   [[nodiscard]] Millis startup() const { return first_kernel.value_or(wall); }
 
   static void fields(auto& self, auto&& visit) {
@@ -176,6 +186,8 @@ struct Start {
     visit("exit_status", self.exit_status, "As a shell gives it; 0 after --until.");
     visit("signal", self.signal, "The signal that killed it.");
     visit("wall_ms", self.wall, "From exec to the end.");
+    visit("ready_ms", self.ready,
+          "From exec to the ready condition, or to the end if none was given; null if it was never met.");
     visit("first_kernel_ms", self.first_kernel, "When the first kernel was known to have finished.");
     visit("kernel_awaited", self.kernel_awaited,
           "If false, no wait was seen and that time is the launch's return.");
@@ -195,6 +207,7 @@ struct Start {
     visit("blind_spots", self.blind_spots, "What could not be traced, and why.");
     visit("processes", self.processes, "The processes that were traced.");
     visit("spans", self.spans, "The timeline; the longest spans, if there are very many.");
+    visit("profile", self.profile, "Why it took that long to be ready; null in format 1.0.");
   }
 };
 

@@ -40,12 +40,12 @@ struct LaunchError : Error {
 
 /// A child process, stopped with its owner and killed with its parent. Start it from the main thread: the
 /// kernel ties the parent-death signal to the thread that forked.
-class Process {
+class Subprocess {
  public:
-  explicit Process(const Launch& launch);
-  ~Process();
-  Process(const Process&) = delete;
-  Process& operator=(const Process&) = delete;
+  explicit Subprocess(const Launch& launch);
+  ~Subprocess();
+  Subprocess(const Subprocess&) = delete;
+  Subprocess& operator=(const Subprocess&) = delete;
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   /// Nothing if it still runs after `patience`.

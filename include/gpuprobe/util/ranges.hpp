@@ -9,7 +9,7 @@ namespace gpuprobe::inline util {
 
 /// The first item that passes `test`, or null.
 template <class Items, class Test>
-auto* first_where(Items& items, Test test) {
+auto* first_where(Items&& items, Test test) {
   const auto found = std::find_if(items.begin(), items.end(), test);
   return found == items.end() ? nullptr : &*found;
 }

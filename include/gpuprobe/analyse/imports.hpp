@@ -1,0 +1,26 @@
+#pragma once
+
+#include "gpuprobe/analyse/stacks.hpp"
+
+namespace gpuprobe::analyse {
+
+/// Sums the time in imports by top-level package.
+class ImportTally {
+ public:
+  void add(const std::vector<ImportStep>& imports, bool after_cuda_start, Millis time);
+  [[nodiscard]] std::vector<Import> totals() const;
+
+ private:
+  struct Tally {
+    Millis own{};
+    Millis total{};
+    std::map<std::string_view, Millis> by_module;
+    /// By the importing package and line.
+    std::map<std::pair<std::string, std::string>, Millis> by_importer;
+  };
+
+  /// A package's late imports are kept apart from its early ones.
+  std::map<std::pair<std::string, bool>, Tally> tallies_;
+};
+
+}  // namespace gpuprobe::analyse

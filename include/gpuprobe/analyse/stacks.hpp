@@ -1,0 +1,97 @@
+// What stacks say about who is at work.
+#pragma once
+
+#include <unordered_map>
+
+#include "gpuprobe/cuda/frameworks.hpp"
+#include "gpuprobe/record/recording.hpp"
+
+namespace gpuprobe::analyse {
+
+// Analysis turns the recorder's records into the report's, and speaks of both throughout.
+using namespace record;
+using namespace report;
+
+struct ImportStep {
+  std::string_view module;
+  /// The frame with the import statement; null for one that the interpreter makes by itself.
+  const Frame* site = nullptr;
+  bool in_function = false;
+};
+
+/// What a Python stack shows.
+struct PythonView {
+  /// The innermost compiler, and the outermost one's family: Triton can be a part of torch.compile.
+  const cuda::FrameMeaning* compiler = nullptr;
+  std::string_view family;
+  /// The innermost other activity, unless an import has begun inside it.
+  const cuda::FrameMeaning* activity = nullptr;
+  /// The outermost first.
+  std::vector<ImportStep> imports;
+  /// The innermost frame of the user's own code, and the library function that it called.
+  const Frame* own = nullptr;
+  const Frame* callee = nullptr;
+  /// The innermost frame outside the standard library, or else the innermost.
+  const Frame* innermost = nullptr;
+  bool asks_hub = false;
+  std::string host_name;
+  std::string lock_file;
+
+  [[nodiscard]] bool is(cuda::FrameMeaning::Activity wanted) const {
+    return activity != nullptr && activity->activity == wanted;
+  }
+  /// The frame to which a user should be sent; null without frames.
+  [[nodiscard]] const Frame* site() const { return own != nullptr ? own : innermost; }
+};
+
+/// What a native stack shows.
+struct NativeView {
+  /// The innermost frame outside libc and the system's other runtime libraries.
+  const Frame* working = nullptr;
+  /// The innermost frame outside those and outside the driver.
+  const Frame* cuda_caller = nullptr;
+  /// The outermost function of one of CUDA's APIs: the one that the program itself called.
+  const Frame* cuda_call = nullptr;
+  const Frame* innermost_cuda_call = nullptr;
+  const cuda::FrameMeaning* meaning = nullptr;
+  bool in_loader = false;
+  bool in_jit = false;
+
+  [[nodiscard]] bool is(cuda::FrameMeaning::Activity wanted) const {
+    return meaning != nullptr && meaning->activity == wanted;
+  }
+  [[nodiscard]] bool in_driver() const;
+};
+
+/// Reads each of a recording's stacks once.
+class StackViews {
+ public:
+  explicit StackViews(const Recording& recording) : recording_(recording) {}
+
+  const PythonView& python(StackId stack);
+  const NativeView& native(StackId stack);
+
+ private:
+  const cuda::FrameMeaning* python_meaning(const Frame& frame);
+
+  const Recording& recording_;
+  std::unordered_map<StackId, PythonView> python_;
+  std::unordered_map<StackId, NativeView> native_;
+  std::unordered_map<const Frame*, const cuda::FrameMeaning*> meanings_;
+};
+
+/// libcuda, a shared libcudart, or one of the driver's other libraries.
+bool is_driver_object(std::string_view path);
+bool is_interpreter_object(std::string_view path);
+bool is_import_machinery(const Frame& frame);
+bool is_standard_library(const Frame& frame);
+/// The installed package that a Python file belongs to; empty for other files.
+std::string package_of(const Frame& frame);
+/// "torch" for "torch.nn".
+std::string top_package(std::string_view module);
+/// "app.py:12".
+std::string site_text(const Frame* frame);
+/// "load (app.py:12)", or "solve (libsolver.so)".
+std::string frame_text(const Frame* frame);
+
+}  // namespace gpuprobe::analyse

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "gpuprobe/compare/diff.hpp"
+
+namespace gpuprobe::compare {
+
+/// For two reports of `run`: the imports, compilers, files and other causes whose time changed most.
+std::vector<CauseChange> cause_changes(const Report& before, const Report& after);
+
+}  // namespace gpuprobe::compare

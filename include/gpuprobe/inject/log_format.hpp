@@ -1,0 +1,106 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+// The memory that traced processes share with gpuprobe. It outlives SIGKILL, and needs no lock and no
+// descriptor.
+namespace gpuprobe::inject {
+
+inline constexpr const char* log_variable = "GPUPROBE_TRACE_LOG";
+
+inline constexpr const char* library_variable = "GPUPROBE_TRACE_LIBRARY";
+
+enum class Note : std::uint32_t {
+  /// Reserved, and not yet written.
+  none,
+  /// A program began. text: its executable. values: see ProcessValue.
+  process,
+  exit,
+  /// text: its path. values[0]: its load address.
+  object,
+  /// The loader is at work.
+  loading,
+  /// A hooked function. values: its first arguments.
+  call,
+  /// A call that made a context. text: a Device. values: see ContextValue.
+  context,
+  /// A thread keeps asking for one path. text: the path. values[0]: how often. end: the last time.
+  polling,
+  /// An object calls the driver in a way that the loader does not show. text: its path.
+  bypass,
+  /// The driver read a variable. text: NAME=value, or NAME if it is not set.
+  variable,
+  /// The driver opened an entry of its JIT cache. text: its path. values[0]: whether for writing.
+  cache_entry,
+  /// The program could not start with the tracer, and goes on without.
+  withdrawal,
+};
+
+enum ProcessValue : std::size_t { forked_from, launch_count };
+/// What was done while a context was current, counted until it is plain that the context is in real use.
+enum ContextValue : std::size_t { context_operations, context_bytes };
+inline constexpr std::uint64_t counted_operations = 64;
+inline constexpr std::uint64_t counted_bytes = 32U << 20U;
+/// The arguments of an upload. After a call that pins memory, the first two values are its address and size.
+enum TransferValue : std::size_t { pinned_address = 0, pinned_size = 1, upload_source = 1, upload_size = 2 };
+/// For a launch, this value is the number of earlier launches of that kernel.
+inline constexpr std::size_t launch_ordinal = 5;
+
+/// Bytes in the log's data area.
+struct Blob {
+  std::uint32_t offset;
+  std::uint32_t size;
+};
+
+/// Enough to unwind a stack, with a copy of it that starts at `sp`.
+struct Registers {
+  std::uint64_t pc;
+  std::uint64_t sp;
+  std::uint64_t fp;
+  std::uint64_t lr;
+};
+
+/// Times are nanoseconds of CLOCK_MONOTONIC. Aligned, so that processes do not share a counter's cache line.
+struct alignas(64) Record {
+  /// Written last.
+  std::atomic<Note> note;
+  std::uint32_t hook;
+  std::int32_t pid;
+  std::int32_t tid;
+  std::uint64_t start;
+  /// 0 while a call runs.
+  std::atomic<std::uint64_t> end;
+  std::atomic<std::int64_t> result;
+  std::array<std::atomic<std::uint64_t>, 6> values;
+  Registers registers;
+  Blob text;
+  Blob stack;
+};
+
+struct Device {
+  std::array<char, 16> uuid;
+  std::array<char, 96> name;
+  /// Its number in that process, capability, PCI address, and the driver's CUDA version.
+  int ordinal, major, minor, domain, bus, slot, driver;
+};
+
+inline constexpr std::uint32_t log_magic = 0x47505431;
+inline constexpr std::size_t record_capacity = 1U << 18U;
+inline constexpr std::size_t data_capacity = 96U << 20U;
+
+/// Pages are taken only as they are written.
+struct Log {
+  std::uint32_t magic;
+
+  /// Set once a wait for the GPU has followed a launch.
+  std::atomic<bool> kernel_finished;
+  std::atomic<bool> overflowed;
+  alignas(64) std::atomic<std::uint64_t> records_used;
+  std::atomic<std::uint64_t> data_used;
+  std::array<Record, record_capacity> records;
+  std::array<char, data_capacity> data;
+};
+
+}  // namespace gpuprobe::inject

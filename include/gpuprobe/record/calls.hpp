@@ -1,0 +1,192 @@
+// What the tracer inside the processes saw.
+#pragma once
+
+#include "gpuprobe/cuda/arch.hpp"
+#include "gpuprobe/record/samples.hpp"
+
+namespace gpuprobe::record {
+
+struct LoadedObject {
+  std::string path;
+  Millis at{};
+
+  static void fields(auto& self, auto&& visit) {
+    visit("path", self.path, "");
+    visit("at_ms", self.at, "");
+  }
+};
+
+/// One process, from its fork or exec to its exit or next exec.
+struct TracedProgram {
+  int pid = 0;
+  std::string path;
+  Millis start{};
+  std::optional<Millis> end;
+  /// The program that it is a copy of, and whose objects it has too.
+  int forked_from = no_entry;
+  bool forked_after_init = false;
+  std::uint64_t launches = 0;
+  std::vector<LoadedObject> objects;
+  /// Those whose calls to the driver the loader does not show.
+  Strings bypassing_objects;
+  /// It could not start with the tracer, and went on without.
+  bool withdrawn = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("pid", self.pid, "");
+    visit("path", self.path, "");
+    visit("start_ms", self.start, "");
+    visit("end_ms", self.end, "");
+    visit("forked_from", self.forked_from, "");
+    visit("forked_after_init", self.forked_after_init, "");
+    visit("launches", self.launches, "");
+    visit("objects", self.objects, "");
+    visit("bypassing_objects", self.bypassing_objects, "");
+    visit("withdrawn", self.withdrawn, "");
+  }
+};
+
+enum class CallKind {
+  library_load,
+  init,
+  create_context,
+  release_context,
+  /// It is handed device code.
+  load_image,
+  module,
+  allocate,
+  pin,
+  first_launch,
+  later_launch,
+  upload,
+  copy,
+  /// A wait for the GPU, or a copy that includes one.
+  wait,
+  begin_capture,
+  finish_graph,
+  query,
+  compile,
+  jit,
+};
+
+constexpr auto names_of(CallKind /*tag*/) {
+  return std::array{
+      "library_load", "init",          "create_context", "release_context", "load_image", "module",
+      "allocate",     "pin",           "first_launch",   "later_launch",    "upload",     "copy",
+      "wait",         "begin_capture", "finish_graph",   "query",           "compile",    "jit"};
+}
+
+struct FilePlace {
+  std::string path;
+  std::uint64_t offset = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("path", self.path, "");
+    visit("offset", self.offset, "");
+  }
+};
+
+struct Call {
+  CallKind kind = CallKind::query;
+  /// For a library load, the first object that it brought in.
+  std::string function;
+  int program = 0;
+  int tid = 0;
+  Millis start{};
+  std::optional<Millis> end;
+  int result = 0;
+  std::uint64_t bytes = 0;
+  /// Whether an upload came from pinned memory.
+  bool pinned = false;
+  StackId stack = no_stack;
+  /// The mapped file that an upload or an image came from. For JIT, where the driver's stack pointed into
+  /// objects, the likeliest first.
+  std::vector<FilePlace> sources;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("kind", self.kind, "");
+    visit("function", self.function, "");
+    visit("program", self.program, "");
+    visit("tid", self.tid, "");
+    visit("start_ms", self.start, "");
+    visit("end_ms", self.end, "");
+    visit("result", self.result, "");
+    visit("bytes", self.bytes, "");
+    visit("pinned", self.pinned, "");
+    visit("stack", self.stack, "");
+    visit("sources", self.sources, "");
+  }
+};
+
+struct Device {
+  std::string uuid;
+  std::string name;
+  std::string pci_bus_id;
+  std::optional<cuda::Arch> arch;
+  bool mig = false;
+  /// Its number in the process.
+  int ordinal = 0;
+  std::optional<cuda::Version> driver_release;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("uuid", self.uuid, "");
+    visit("name", self.name, "");
+    visit("pci_bus_id", self.pci_bus_id, "");
+    visit("arch", self.arch, "");
+    visit("mig", self.mig, "");
+    visit("ordinal", self.ordinal, "");
+    visit("driver_release", self.driver_release, "");
+  }
+};
+
+struct MadeContext {
+  int call = 0;
+  Device device;
+  /// Allocations, copies and launches while it was current.
+  std::uint64_t operations = 0;
+  std::uint64_t allocated_bytes = 0;
+  /// It did so much that the counting stopped.
+  bool busy = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("call", self.call, "");
+    visit("device", self.device, "");
+    visit("operations", self.operations, "");
+    visit("allocated_bytes", self.allocated_bytes, "");
+    visit("busy", self.busy, "");
+  }
+};
+
+/// The driver opened an entry of its JIT cache.
+struct JitCacheAccess {
+  int pid = 0;
+  std::string entry;
+  bool writing = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("pid", self.pid, "");
+    visit("entry", self.entry, "");
+    visit("writing", self.writing, "");
+  }
+};
+
+/// A path that a thread asked for again and again.
+struct PolledPath {
+  std::string path;
+  int pid = 0;
+  int tid = 0;
+  Millis start{};
+  Millis end{};
+  std::uint64_t rounds = 0;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("path", self.path, "");
+    visit("pid", self.pid, "");
+    visit("tid", self.tid, "");
+    visit("start_ms", self.start, "");
+    visit("end_ms", self.end, "");
+    visit("rounds", self.rounds, "");
+  }
+};
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,16 @@
+// Who holds a lock file.
+#pragma once
+
+#include "gpuprobe/record/recording.hpp"
+#include "gpuprobe/util/file.hpp"
+
+namespace gpuprobe::record {
+
+/// The process that holds a lock on the file, or else has it open; empty if there is none that this user can
+/// see. `waiter` does not count.
+std::string holder_of(const std::string& path, int waiter);
+
+/// `began` is when the recording did.
+PathState describe_path(const std::string& path, int waiter, fs::file_time_type began);
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <poll.h>
+#include <regex.h>
+
+#include <map>
+
+#include "gpuprobe/record/terminal_channel.hpp"
+
+namespace gpuprobe::record {
+
+/// A POSIX extended regular expression, in which \d is a digit too.
+class Pattern {
+ public:
+  /// Throws Error with the cause alone.
+  explicit Pattern(const std::string& text);
+
+  /// `lines` may end in the middle of a line.
+  [[nodiscard]] bool found_in(const std::string& lines) const;
+
+ private:
+  std::shared_ptr<regex_t> compiled_;
+};
+
+/// Passes a command's standard output and error on unchanged, and notes when each pattern first appears in
+/// them.
+class OutputWatch {
+ public:
+  explicit OutputWatch(std::vector<Pattern> patterns);
+
+  /// For the command's Launch.
+  [[nodiscard]] std::map<int, int> descriptors() const;
+  /// What to wait for before the next call of `pump`.
+  [[nodiscard]] std::vector<pollfd> readable() const;
+  /// Passes on what has arrived, and returns whether anything had.
+  bool pump(Millis now);
+  [[nodiscard]] std::optional<Millis> first_match(std::size_t pattern) const { return matches_.at(pattern); }
+  /// Leaves a process behind that passes on what the command's daemons still write, so that they get no
+  /// SIGPIPE.
+  void hand_over();
+
+ private:
+  struct Stream {
+    int destination;
+    Pipe ends;
+    std::unique_ptr<TerminalChannel> terminal;
+    std::string line;
+  };
+
+  void add_stream(int destination);
+  void take(Stream& stream, Millis now);
+
+  std::vector<Pattern> patterns_;
+  std::vector<std::optional<Millis>> matches_;
+  std::vector<Stream> streams_;
+};
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "gpuprobe/record/readiness.hpp"
+#include "gpuprobe/record/recording.hpp"
+#include "gpuprobe/record/signal_relay.hpp"
+#include "gpuprobe/util/temp_dir.hpp"
+
+namespace gpuprobe::record {
+
+struct Mark {
+  std::string name;
+  std::string pattern;
+};
+
+struct RecordOptions {
+  Strings command;
+  /// Empty private caches, or nothing.
+  EnvironmentChanges cold;
+  Until until;
+  std::vector<Mark> marks;
+  bool read_stacks = true;
+};
+
+/// An empty directory for the driver's cache and for each framework's.
+EnvironmentChanges cold_caches(TempDir& scratch);
+
+/// Runs the command once. Throws Error if it cannot be started.
+Recording record_command(const RecordOptions& options, TempDir& scratch, SignalRelay& relay);
+
+/// Watches a process that is running already, and its descendants, and leaves them as they are. Throws Error
+/// if there is no such process, or if the kernel shows nothing of it.
+Recording record_process(int pid, Millis duration, bool read_stacks, SignalRelay& relay);
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,168 @@
+#pragma once
+
+#include "gpuprobe/record/calls.hpp"
+#include "gpuprobe/report/machine.hpp"
+#include "gpuprobe/report/run.hpp"
+
+namespace gpuprobe::record {
+
+/// A path that a process waited for, as it was at that time.
+struct PathState {
+  std::string path;
+  bool exists = false;
+  /// How long before the recording began it last changed; nothing if that was later.
+  std::optional<Millis> age;
+  /// A process that has it locked or open.
+  std::string holder;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("path", self.path, "");
+    visit("exists", self.exists, "");
+    visit("age_ms", self.age, "");
+    visit("holder", self.holder, "");
+  }
+};
+
+struct MountFacts {
+  std::string point;
+  std::string type;
+  bool network = false;
+  bool fuse = false;
+  bool ephemeral = false;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("point", self.point, "");
+    visit("type", self.type, "");
+    visit("network", self.network, "");
+    visit("fuse", self.fuse, "");
+    visit("ephemeral", self.ephemeral, "");
+  }
+};
+
+/// A framework's cache, or a directory that a compiler wrote to, as it was at the end.
+struct CacheState {
+  /// As in the table of caches; empty for one that is not there.
+  std::string name;
+  /// As the command had it.
+  std::optional<std::string> directory;
+  /// Where it lies without --cold.
+  std::optional<std::string> usual_directory;
+  std::uint64_t old_entries = 0;
+  std::uint64_t new_entries = 0;
+  bool writable = true;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("name", self.name, "");
+    visit("directory", self.directory, "");
+    visit("usual_directory", self.usual_directory, "");
+    visit("old_entries", self.old_entries, "");
+    visit("new_entries", self.new_entries, "");
+    visit("writable", self.writable, "");
+  }
+};
+
+/// Something that the sampler could not see.
+struct Limit {
+  report::SamplingLimit kind = report::SamplingLimit::native_stacks;
+  /// The system's error, or the program concerned.
+  std::string cause;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("kind", self.kind, "");
+    visit("cause", self.cause, "");
+  }
+};
+
+/// All that was observed of one start. It is plain data, and is analysed without the processes.
+struct Recording {
+  /// With secrets masked.
+  Strings command;
+  Millis wall{};
+  report::Ending ending = report::Ending::exited;
+  int exit_status = 0;
+  std::optional<int> signal;
+  /// gpuprobe was asked to stop.
+  bool interrupted = false;
+  report::ReadyWhen ready_when = report::ReadyWhen::end;
+  std::string ready_condition;
+  std::optional<Millis> ready;
+  std::vector<report::Milestone> marks;
+  bool output_is_terminal = false;
+  /// The process was running already, so there was no tracer.
+  bool attached = false;
+  std::vector<Frame> frames;
+  std::vector<StackNode> stacks;
+  std::vector<Wait> waits;
+  /// The command comes first, and parents before their children.
+  std::vector<Process> processes;
+  std::vector<Limit> limits;
+  std::vector<TracedProgram> programs;
+  std::vector<Call> calls;
+  std::vector<MadeContext> contexts;
+  std::vector<JitCacheAccess> jit_cache;
+  std::vector<PolledPath> polled_paths;
+  /// As the driver read them; null if one was not set.
+  std::map<std::string, std::optional<std::string>> driver_variables;
+  /// Why the tracer may have missed something, whatever the command did.
+  Strings blind_spots;
+  /// Programs that cannot take the tracer, each with the reason.
+  std::map<std::string, std::string> untraceable;
+  std::optional<report::DriverLibrary> driver;
+  /// The shared objects of a process that was running already.
+  Strings objects;
+  std::vector<PathState> paths;
+  std::vector<MountFacts> mounts;
+  std::vector<CacheState> caches;
+  /// Versions of the frameworks that were imported.
+  std::map<std::string, std::string> packages;
+
+  /// The frames of a stack, the innermost first.
+  [[nodiscard]] std::vector<const Frame*> frames_of(StackId stack) const;
+  /// The mount that holds a path, or null.
+  [[nodiscard]] const MountFacts* mount_of(const std::string& path) const;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("command", self.command, "");
+    visit("wall_ms", self.wall, "");
+    visit("ending", self.ending, "");
+    visit("exit_status", self.exit_status, "");
+    visit("signal", self.signal, "");
+    visit("interrupted", self.interrupted, "");
+    visit("ready_when", self.ready_when, "");
+    visit("ready_condition", self.ready_condition, "");
+    visit("ready_ms", self.ready, "");
+    visit("marks", self.marks, "");
+    visit("output_is_terminal", self.output_is_terminal, "");
+    visit("attached", self.attached, "");
+    visit("frames", self.frames, "");
+    visit("stacks", self.stacks, "");
+    visit("waits", self.waits, "");
+    visit("processes", self.processes, "");
+    visit("limits", self.limits, "");
+    visit("programs", self.programs, "");
+    visit("calls", self.calls, "");
+    visit("contexts", self.contexts, "");
+    visit("jit_cache", self.jit_cache, "");
+    visit("polled_paths", self.polled_paths, "");
+    visit("driver_variables", self.driver_variables, "");
+    visit("blind_spots", self.blind_spots, "");
+    visit("untraceable", self.untraceable, "");
+    visit("driver", self.driver, "");
+    visit("objects", self.objects, "");
+    visit("paths", self.paths, "");
+    visit("mounts", self.mounts, "");
+    visit("caches", self.caches, "");
+    visit("packages", self.packages, "");
+  }
+};
+
+inline bool lies_in(const std::string& path, const std::string& directory) {
+  return path.starts_with('/') && (directory == "/" || (path + "/").starts_with(directory + "/"));
+}
+
+/// As JSON. Unlike a report it is not redacted, and only this version of gpuprobe need read it.
+std::string recording_to_json(const Recording& recording);
+/// Throws Error for text that is no recording, or whose positions point outside its lists.
+Recording recording_from_json(std::string_view text);
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,96 @@
+#include "gpuprobe/analyse/blind_spots.hpp"
+
+#include <set>
+
+#include "gpuprobe/util/ranges.hpp"
+
+namespace gpuprobe::analyse {
+namespace {
+
+/// The programs that ran without the tracer, each with whether it loaded the driver.
+std::map<std::string, bool> untraced_programs(const Recording& recording, bool cuda_seen) {
+  // The tracer reports in a moment after exec, and a start of CUDA takes longer than this.
+  constexpr Millis too_brief(50);
+  std::set<std::pair<int, std::string_view>> traced;
+  for (const TracedProgram& program : recording.programs) {
+    traced.emplace(program.pid, program.path);
+  }
+  std::map<std::string, bool> untraced;
+  for (const Process& process : recording.processes) {
+    for (const Execution& execution : process.executions) {
+      // A copy that was forked without exec has its parent's tracer, and reports in only once it has
+      // something to say.
+      if (execution.program.empty() || execution.forked ||
+          traced.contains({process.pid, execution.program})) {
+        continue;
+      }
+      const bool outlived_recording = execution.end >= recording.wall &&
+                                      execution.end - execution.start < too_brief &&
+                                      !recording.programs.empty();
+      const bool matters =
+          execution.loaded_driver || execution.end - execution.start >= too_brief || !cuda_seen;
+      if (matters && !outlived_recording) {
+        untraced[execution.program] = untraced[execution.program] || execution.loaded_driver;
+      }
+    }
+  }
+  return untraced;
+}
+
+bool driver_was_at_work(const Recording& recording, StackViews& views) {
+  return any_where(recording.processes, [&](const Process& process) {
+    return any_where(process.threads, [&](const Thread& thread) {
+      return any_where(thread.samples, [&](const ThreadSample& sample) {
+        const NativeView& native = views.native(sample.native);
+        return native.in_driver() && base_name(native.working->file).starts_with("libcuda.so");
+      });
+    });
+  });
+}
+
+}  // namespace
+
+Strings blind_spots_of(const Recording& recording, bool cuda_seen, StackViews& views) {
+  Strings spots = recording.blind_spots;
+  if (recording.attached) {
+    return spots;
+  }
+  for (const auto& [path, loaded_driver] : untraced_programs(recording, cuda_seen)) {
+    const std::string reason = get_variable(recording.untraceable, path)
+                                   .value_or("it was started without LD_AUDIT, or as another user");
+    spots.push_back(
+        fmt::format("{} was not traced: {}.{}", path, reason, loaded_driver ? " It did load libcuda." : ""));
+  }
+  std::set<int> initialised;
+  for (const Call& call : recording.calls) {
+    if (call.kind == CallKind::init) {
+      initialised.insert(call.program);
+    }
+  }
+  std::set<std::string> further;
+  for (std::size_t at = 0; at < recording.programs.size(); ++at) {
+    const TracedProgram& program = recording.programs[at];
+    if (program.withdrawn) {
+      further.insert(program.path +
+                     " and its children were not traced: its libraries need more static thread-local storage "
+                     "than glibc before 2.32 has under LD_AUDIT.");
+    }
+    if (!program.bypassing_objects.empty() && !initialised.contains(static_cast<int>(at))) {
+      further.insert(program.bypassing_objects.front() +
+                     " calls the driver in a way that the loader does not show, as Rust and code built with "
+                     "-fno-plt do. Its calls were only sampled.");
+    }
+  }
+  spots.insert(spots.begin(), further.begin(), further.end());
+  if (spots.empty() && !cuda_seen && driver_was_at_work(recording, views)) {
+    spots.emplace_back("The driver was at work, but its calls bypassed the loader's audit interface.");
+  }
+  if (!cuda_seen &&
+      any_where(recording.limits, [](const Limit& limit) { return limit.kind == SamplingLimit::children; })) {
+    spots.emplace_back(
+        "This kernel does not list a process's children, so one without the tracer may have gone unseen.");
+  }
+  return spots;
+}
+
+}  // namespace gpuprobe::analyse

@@ -1,0 +1,193 @@
+#include "gpuprobe/analyse/stacks.hpp"
+
+#include "gpuprobe/util/ranges.hpp"
+
+namespace gpuprobe::analyse {
+namespace {
+
+constexpr std::string_view packages_mark = "-packages/";
+
+bool is_loader(std::string_view path) {
+  return starts_with_any(base_name(path), {"ld-linux", "ld-2.", "ld-musl"});
+}
+
+bool is_system_object(std::string_view path) {
+  return starts_with_any(base_name(path), {"libc.so", "libc-2.", "libm.so", "libpthread", "libdl", "librt",
+                                           "libstdc++.so", "libgcc_s.so", "libffi"});
+}
+
+/// "cudaMalloc" and "nppsSet_32f", but not "current_time".
+bool is_cuda_api(std::string_view function) {
+  static const Strings families = split(
+      "cu cuda cublas cudnn cufft curand cusolver cusparse cutensor nccl npp nppi npps nvjpeg nvml", " ");
+  const std::size_t capital = function.find_first_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+  return capital != std::string_view::npos && includes(families, function.substr(0, capital));
+}
+
+/// Generated code has a name in angle brackets, and a console script only calls into a package.
+bool is_own_code(const Frame& frame) {
+  const bool typed_in = frame.function == "<module>" || frame.file == "<stdin>";
+  if (frame.file.starts_with('<')) {
+    return !is_standard_library(frame) && (typed_in || frame.file == "<string>") &&
+           !frame.function.starts_with("__");
+  }
+  const bool console_script = contains(frame.file, "/bin/") && !frame.file.ends_with(".py");
+  return package_of(frame).empty() && !is_standard_library(frame) && !console_script;
+}
+
+/// A decorator's inner function, or one that only dispatches a call, says less than what it calls.
+bool is_wrapper(const Frame& frame) {
+  return contains(frame.function, "<locals>") || frame.function.ends_with("_call_impl") ||
+         starts_with_any(frame.function, {"wrapper", "inner", "decorate"});
+}
+
+std::string_view without_class(std::string_view function) { return function.substr(function.rfind('.') + 1); }
+
+}  // namespace
+
+bool is_driver_object(std::string_view path) {
+  return starts_with_any(base_name(path), {"libcuda.so", "libcudart", "libnvidia-"});
+}
+
+bool is_interpreter_object(std::string_view path) {
+  return starts_with_any(base_name(path), {"python", "libpython"});
+}
+
+bool is_import_machinery(const Frame& frame) {
+  return starts_with_any(frame.file, {"<frozen importlib", "<frozen zipimport"}) ||
+         frame.file.ends_with("/importlib/__init__.py");
+}
+
+bool is_standard_library(const Frame& frame) {
+  const bool in_library_folder =
+      contains(frame.file, "/lib/python3") || contains(frame.file, "/lib64/python3");
+  return frame.file.starts_with("<frozen ") || (in_library_folder && !contains(frame.file, packages_mark));
+}
+
+std::string package_of(const Frame& frame) {
+  const std::size_t at = frame.file.rfind(packages_mark);
+  if (at == std::string::npos) {
+    return "";
+  }
+  const std::string below = frame.file.substr(at + packages_mark.size());
+  return below.substr(0, below.find_first_of("/."));
+}
+
+std::string top_package(std::string_view module) { return std::string(module.substr(0, module.find('.'))); }
+
+std::string site_text(const Frame* frame) {
+  if (frame == nullptr) {
+    return "";
+  }
+  // Every package has an __init__.py.
+  const std::string name = base_name(frame->file);
+  const std::string folder =
+      name.starts_with("__") ? base_name(frame->file.substr(0, frame->file.rfind('/'))) + "/" : "";
+  return frame->line > 0 ? fmt::format("{}{}:{}", folder, name, frame->line) : name;
+}
+
+std::string frame_text(const Frame* frame) {
+  if (frame == nullptr || frame->function.empty() || frame->function == "<module>") {
+    return site_text(frame);
+  }
+  return fmt::format("{} ({})", frame->function, site_text(frame));
+}
+
+bool NativeView::in_driver() const {
+  return working != nullptr && is_driver_object(working->file) && !in_loader;
+}
+
+const cuda::FrameMeaning* StackViews::python_meaning(const Frame& frame) {
+  const auto [known, is_new] = meanings_.try_emplace(&frame);
+  if (is_new) {
+    known->second = cuda::meaning_of_python_frame(frame.file, without_class(frame.function));
+  }
+  return known->second;
+}
+
+const PythonView& StackViews::python(StackId stack) {
+  const auto [known, is_new] = python_.try_emplace(stack);
+  PythonView& view = known->second;
+  if (!is_new) {
+    return view;
+  }
+  const std::vector<const Frame*> frames = recording_.frames_of(stack);
+  const Frame* caller = nullptr;
+  bool through_lazy_module = false;
+  for (auto next = frames.rbegin(); next != frames.rend(); ++next) {
+    const Frame& frame = **next;
+    if (frame.function == cuda::import_function && !frame.subject.empty()) {
+      // A lazy module's __getattr__ only carries out the import statement that is being run.
+      const Frame* site =
+          through_lazy_module && view.imports.empty() && view.own != nullptr ? view.own : caller;
+      view.imports.push_back({frame.subject, site, site != nullptr && site->function != "<module>"});
+      view.activity = nullptr;
+    }
+    if (const cuda::FrameMeaning* meaning = python_meaning(frame);
+        meaning != nullptr && meaning->is_compiler()) {
+      view.compiler = meaning;
+      view.family = view.family.empty() ? meaning->family : view.family;
+    } else if (meaning != nullptr) {
+      view.activity = meaning;
+    }
+    if (is_import_machinery(frame)) {
+      continue;
+    }
+    caller = &frame;
+    through_lazy_module = through_lazy_module || without_class(frame.function) == "__getattr__";
+    view.asks_hub = view.asks_hub || contains(frame.file, "/huggingface_hub/");
+    if (frame.function == "getaddrinfo") {
+      view.host_name = frame.subject;
+    }
+    view.lock_file = cuda::lock_file_of(frame.function, frame.subject).value_or(view.lock_file);
+    if (is_own_code(frame)) {
+      view.own = &frame;
+      view.callee = nullptr;
+    } else if (view.callee == nullptr || is_wrapper(*view.callee)) {
+      view.callee = &frame;
+    }
+    if (!is_standard_library(frame) || view.innermost == nullptr || is_standard_library(*view.innermost)) {
+      view.innermost = &frame;
+    }
+  }
+  return view;
+}
+
+const NativeView& StackViews::native(StackId stack) {
+  const auto [known, is_new] = native_.try_emplace(stack);
+  NativeView& view = known->second;
+  if (!is_new) {
+    return view;
+  }
+  const std::vector<const Frame*> frames = recording_.frames_of(stack);
+  for (const Frame* frame : frames) {
+    const std::string object = base_name(frame->file);
+    view.in_loader = view.in_loader || is_loader(object);
+    view.in_jit = view.in_jit || object.starts_with("libnvidia-ptxjitcompiler");
+    if (view.working == nullptr && !is_system_object(object)) {
+      view.working = frame;
+    }
+    if (view.cuda_caller == nullptr && !is_system_object(object) && !is_loader(object) &&
+        !is_driver_object(object)) {
+      view.cuda_caller = frame;
+    }
+    if (is_cuda_api(frame->function)) {
+      view.innermost_cuda_call = view.cuda_call == nullptr ? frame : view.innermost_cuda_call;
+      view.cuda_call = frame;
+    }
+    if (view.meaning == nullptr) {
+      view.meaning = cuda::meaning_of_native_frame(object, frame->function);
+    }
+  }
+  if (view.working == nullptr && !frames.empty()) {
+    view.working = frames.front();
+  }
+  // A library also runs as it is loaded.
+  if (view.in_loader) {
+    view.meaning = nullptr;
+    view.in_jit = false;
+  }
+  return view;
+}
+
+}  // namespace gpuprobe::analyse

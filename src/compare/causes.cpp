@@ -1,0 +1,86 @@
+#include "gpuprobe/compare/causes.hpp"
+
+#include <set>
+
+#include "gpuprobe/report/statistics.hpp"
+
+namespace gpuprobe::compare {
+namespace {
+
+/// A cause's group and name.
+using CauseKey = std::pair<std::string, std::string>;
+using CauseTimes = std::map<CauseKey, Millis>;
+
+/// Imports count by the package that did the work, and functions without their line, which any edit moves.
+CauseTimes times_of_start(const Profile& profile) {
+  CauseTimes times;
+  for (const Import& import : profile.imports) {
+    times[{std::string(cause_label(CauseKind::import)), import.package}] += import.own;
+  }
+  for (SlowFunction function : profile.functions) {
+    function.line.reset();
+    times[{std::string(cause_label(CauseKind::function)), function_label(function)}] += function.time;
+  }
+  for (const Cause& cause : profile.causes) {
+    if (cause.kind != CauseKind::import && cause.kind != CauseKind::function) {
+      times[{cause.group, cause.name.starts_with('/') || cause.name.starts_with('~') ? base_name(cause.name)
+                                                                                     : cause.name}] +=
+          cause.time;
+    }
+  }
+  return times;
+}
+
+/// Over the same starts as the phases: the later ones, or else the first.
+std::optional<CauseTimes> typical_times(const Report& report) {
+  if (!report.run || report.run->starts.empty()) {
+    return std::nullopt;
+  }
+  const std::span<const Start> all = report.run->starts;
+  const auto starts = all.subspan(all.size() > 1 ? 1 : 0);
+  std::map<CauseKey, Samples> samples;
+  for (const Start& start : starts) {
+    if (!start.profile) {
+      return std::nullopt;
+    }
+    for (const auto& [key, time] : times_of_start(*start.profile)) {
+      samples[key].push_back(time);
+    }
+  }
+  CauseTimes typical;
+  for (auto& [key, times] : samples) {
+    times.resize(starts.size());
+    typical[key] = median(times);
+  }
+  return typical;
+}
+
+}  // namespace
+
+std::vector<CauseChange> cause_changes(const Report& before, const Report& after) {
+  constexpr std::size_t most_changes = 10;
+  constexpr Millis smallest_change(100);
+  constexpr double smallest_share = 0.2;
+  auto earlier = typical_times(before);
+  auto later = typical_times(after);
+  if (!earlier || !later) {
+    return {};
+  }
+  for (const auto& [key, time] : *earlier) {
+    later->try_emplace(key);
+  }
+  const auto size = [](const CauseChange& change) { return std::chrono::abs(change.after - change.before); };
+  std::vector<CauseChange> changes;
+  for (const auto& [key, time] : *later) {
+    const CauseChange change{key.first, key.second, (*earlier)[key], time};
+    if (size(change) >= std::max(smallest_change, smallest_share * std::min(change.before, change.after))) {
+      changes.push_back(change);
+    }
+  }
+  std::stable_sort(changes.begin(), changes.end(),
+                   [&](const CauseChange& a, const CauseChange& b) { return size(a) > size(b); });
+  changes.resize(std::min(changes.size(), most_changes));
+  return changes;
+}
+
+}  // namespace gpuprobe::compare

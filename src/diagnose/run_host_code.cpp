@@ -1,0 +1,141 @@
+#include "gpuprobe/diagnose/run_rules.hpp"
+
+namespace gpuprobe::diagnose {
+namespace {
+
+constexpr Millis long_host_time = Seconds(10);
+
+std::string import_evidence(const Import& import) {
+  std::string text =
+      fmt::format("{}: {}", import.late ? import.module : import.package, format_duration(import.own));
+  if (import.total >= 1.2 * import.own) {
+    text += fmt::format(", or {} with what it imports", format_duration(import.total));
+  }
+  text += import.late ? "; imported late" : "; imported";
+  if (!import.importer.empty()) {
+    text += " by " + import.importer;
+  }
+  return text + (import.site.empty() ? "." : " at " + import.site + ".");
+}
+
+void add_import_finding(const Start& start, const Profile& profile, Findings& findings) {
+  constexpr std::size_t most_packages = 5;
+  const Millis time = time_of_kind(profile, CauseKind::import);
+  const Cause* top =
+      first_where(profile.causes, [](const Cause& cause) { return cause.kind == CauseKind::import; });
+  if (!is_notable(time, start) || top == nullptr) {
+    return;
+  }
+  Strings evidence;
+  for (const Import& import : profile.imports) {
+    const bool leading = evidence.size() < most_packages && import.own >= 0.03 * time;
+    if (leading || (import.late && import.importer != import.package && is_notable(import.own, start))) {
+      evidence.push_back(import_evidence(import));
+    }
+  }
+  const std::string place = top->detail.empty() ? "" : " at " + top->detail;
+  findings.push_back(
+      costly_finding("slow-import", top->name,
+                     fmt::format("imports take {}, of which {} for {}{}", format_duration(time),
+                                 format_duration(top->time), top->name, place),
+                     evidence, time, long_host_time));
+}
+
+void add_repeated_imports_finding(const Start& start, const Profile& profile, Findings& findings) {
+  std::vector<const Lane*> workers;
+  Millis delay{};
+  Millis longest{};
+  for (const Lane& lane : profile.lanes) {
+    if (lane.repeats_imports) {
+      workers.push_back(&lane);
+      delay += std::min(lane.delay, lane.imports);
+      longest = std::max(longest, lane.imports);
+    }
+  }
+  if (is_notable(delay, start)) {
+    findings.push_back(costly_finding(
+        "repeated-imports", workers.front()->name,
+        fmt::format("{} imported again what the parent had, which delayed the start by {}",
+                    counted(workers.size(), "worker"), format_duration(delay)),
+        {fmt::format("Each {} spent up to {} on imports.", workers.front()->name, format_duration(longest))},
+        delay, Seconds(2)));
+  }
+}
+
+void add_bytecode_finding(const Start& start, const Profile& profile, Findings& findings) {
+  if (!is_notable(profile.source_compilation, start)) {
+    return;
+  }
+  Finding finding =
+      costly_finding("no-bytecode", "Python",
+                     fmt::format("Python compiled source for {}, for want of bytecode",
+                                 format_duration(profile.source_compilation)),
+                     {"That time is a part of the imports."}, profile.source_compilation, Seconds(2));
+  if (includes(profile.bytecode_settings, "PYTHONDONTWRITEBYTECODE")) {
+    finding.evidence.emplace_back("PYTHONDONTWRITEBYTECODE is set, so nothing is kept for the next start.");
+  } else {
+    finding.evidence.emplace_back(
+        "Python keeps the result only where it can write, and a new container starts without it.");
+  }
+  if (includes(profile.bytecode_settings, "PYTHONPYCACHEPREFIX")) {
+    finding.evidence.emplace_back(
+        "PYTHONPYCACHEPREFIX is set, so bytecode in __pycache__ is ignored. Compile with the same setting, "
+        "or unset it.");
+  }
+  finding.commands = {
+      "python -m compileall -q -j 0 \"$(python -c 'import site; print(site.getsitepackages()[0])')\""};
+  findings.push_back(std::move(finding));
+}
+
+void add_function_findings(const Start& start, const Profile& profile, Findings& findings) {
+  for (const SlowFunction& function : profile.functions) {
+    if (!is_notable(function.time, start)) {
+      continue;
+    }
+    Strings evidence{function.line ? fmt::format("That is line {} of {}.", *function.line, function.file)
+                                   : fmt::format("That is in {}.", function.file)};
+    if (!function.innermost.empty()) {
+      evidence.push_back(fmt::format("The largest part is spent in {}.", function.innermost));
+    }
+    findings.push_back(
+        costly_finding("slow-function", function.file,
+                       fmt::format("{} takes {}", function_label(function), format_duration(function.time)),
+                       evidence, function.time, long_host_time));
+  }
+  for (const LongWait& wait : profile.waits) {
+    if (!is_notable(wait.time, start)) {
+      continue;
+    }
+    const std::string time = format_duration(wait.time);
+    const Strings site = wait.site.empty() ? Strings() : Strings{fmt::format("It waited in {}.", wait.site)};
+    if (wait.kind == WaitedFor::sleep) {
+      findings.push_back(costly_finding("slow-function", wait.object,
+                                        fmt::format("{} sleeps for {}", wait.object, time), {}, wait.time,
+                                        long_host_time));
+      findings.back().remedy = "Wait for the event itself in place of a fixed time, or take the sleep out.";
+    } else if (wait.kind == WaitedFor::path) {
+      findings.push_back(
+          costly_finding("slow-function", wait.object,
+                         fmt::format("the program slept for {} between looks at {}", time, wait.object), site,
+                         wait.time, long_host_time));
+      findings.back().remedy = "Find what should make, change or remove that path, and start it earlier.";
+    } else if (wait.kind == WaitedFor::child) {
+      findings.push_back(costly_finding("slow-function", wait.object,
+                                        fmt::format("the child process {} takes {}", wait.object, time), site,
+                                        wait.time, long_host_time));
+    }
+  }
+}
+
+}  // namespace
+
+Findings host_code_findings(const Start& start, const Profile& profile) {
+  Findings findings;
+  add_import_finding(start, profile, findings);
+  add_repeated_imports_finding(start, profile, findings);
+  add_bytecode_finding(start, profile, findings);
+  add_function_findings(start, profile, findings);
+  return findings;
+}
+
+}  // namespace gpuprobe::diagnose

@@ -1,0 +1,129 @@
+#include "gpuprobe/diagnose/run_rules.hpp"
+#include "gpuprobe/util/escape.hpp"
+
+namespace gpuprobe::diagnose {
+namespace {
+
+constexpr Millis long_wait = Seconds(2);
+
+Strings site_evidence(const LongWait& wait) {
+  if (wait.site.empty()) {
+    return {};
+  }
+  return {fmt::format("It waited in {}{}.", wait.site,
+                      wait.library.empty() ? "" : ", in a call to " + wait.library)};
+}
+
+Finding storage_finding(const LongWait& wait, const Profile& profile) {
+  const std::string what = wait.object.empty() ? "a mapped file" : wait.object;
+  const std::string time = format_duration(wait.time);
+  std::string summary =
+      fmt::format("the start waited {} for {}{}", time, wait.page_faults ? "page faults in " : "", what);
+  if (wait.files > 1) {
+    summary += " and " + counted(wait.files - 1, "other file");
+  }
+  Finding finding = costly_finding("slow-storage", what, summary, site_evidence(wait), wait.time, long_wait);
+  if (wait.storage) {
+    finding.evidence.insert(finding.evidence.begin(),
+                            fmt::format("That is on {}.", storage_text(*wait.storage)));
+  }
+  if (wait.in_gpu_copy) {
+    finding.evidence.emplace_back(
+        "The faults happen inside the copies to the GPU, so the GPU is not what is slow.");
+  }
+  const DataFile* file =
+      first_where(profile.data_files, [&](const DataFile& one) { return one.path == wait.object; });
+  if (file != nullptr && file->bytes_per_second) {
+    finding.evidence.push_back(fmt::format("{} came in at {}.", format_decimal_bytes(file->bytes),
+                                           format_rate(*file->bytes_per_second)));
+  }
+  if (wait.page_faults && file != nullptr) {
+    finding.remedy =
+        "A mapping fetches a few pages at a time. Read the file in one go before using it, or copy it to a "
+        "local disk. This reads it into the page cache:";
+    finding.commands = {fmt::format("cat {} > /dev/null", shell_quote(wait.object))};
+  }
+  return finding;
+}
+
+Finding network_finding(const LongWait& wait) {
+  const std::string time = format_duration(wait.time);
+  const std::string what = wait.kind == WaitedFor::peer
+                               ? "a connection to " + wait.object
+                               : "a DNS look-up" + (wait.object.empty() ? "" : " (" + wait.object + ")");
+  Finding finding =
+      costly_finding("network-wait", wait.object, fmt::format("the start waited {} on {}", time, what),
+                     site_evidence(wait), wait.time, long_wait);
+  if (wait.hugging_face) {
+    finding.remedy = "That is the Hugging Face hub. With the model in the local cache, do not ask it:";
+    finding.commands = {"export HF_HUB_OFFLINE=1"};
+  } else if (wait.kind == WaitedFor::name_lookup) {
+    finding.remedy =
+        "Check the servers and search domains in /etc/resolv.conf, or put the name in /etc/hosts.";
+  }
+  return finding;
+}
+
+Finding lock_finding(const LongWait& wait) {
+  const std::string time = format_duration(wait.time);
+  Finding finding = costly_finding("lock-wait", wait.object,
+                                   fmt::format("the start waited {} for the lock {}", time, wait.object),
+                                   site_evidence(wait), wait.time, long_wait);
+  if (wait.kind == WaitedFor::interposer) {
+    finding.summary = fmt::format("the start waited {} inside the preloaded {}, not in the driver", time,
+                                  base_name(wait.object));
+    finding.evidence = {
+        fmt::format("{} stands in for {}, and slept before it called the driver.", wait.object, wait.site)};
+    if (!wait.polled_path.empty()) {
+      finding.evidence.push_back(fmt::format("It kept trying {}.", wait.polled_path));
+    }
+    finding.remedy =
+        "Upgrade that library or take it out of LD_PRELOAD. Until then, stagger the starts that share it.";
+  } else if (wait.kind == WaitedFor::stale_lock) {
+    finding.severity = Severity::warning;
+    finding.summary = fmt::format("the start waited {} for the stale lock file {}", time, wait.object);
+    finding.evidence.push_back(
+        fmt::format("It is from {} before the start, and no process that this user can see holds it.",
+                    format_duration(wait.age.value_or(Millis{}))));
+    finding.remedy = wait.storage && wait.storage->remote
+                         ? "It is on a shared mount. If no other machine is using it, delete it:"
+                         : "A killed process has most likely left it behind. Delete it:";
+    finding.commands = {"rm " + shell_quote(wait.object)};
+  } else {
+    finding.evidence.push_back(wait.holder.empty()
+                                   ? "Its holder is not among the processes that this user can see."
+                                   : fmt::format("It is held by {}.", wait.holder));
+  }
+  return finding;
+}
+
+}  // namespace
+
+Findings wait_findings(const Start& start, const Profile& profile) {
+  Findings findings;
+  for (const LongWait& wait : profile.waits) {
+    if (!is_notable(wait.time, start)) {
+      continue;
+    }
+    if (wait.kind == WaitedFor::file) {
+      findings.push_back(storage_finding(wait, profile));
+    } else if (wait.kind == WaitedFor::peer || wait.kind == WaitedFor::name_lookup) {
+      findings.push_back(network_finding(wait));
+    } else if (wait.kind == WaitedFor::lock || wait.kind == WaitedFor::stale_lock ||
+               wait.kind == WaitedFor::interposer) {
+      findings.push_back(lock_finding(wait));
+    }
+  }
+  for (const Lane& lane : profile.lanes) {
+    if (lane.late_by >= Seconds(1) && is_notable(lane.late_by, start)) {
+      findings.push_back(costly_finding(
+          "late-rank", lane.name,
+          fmt::format("{} held the other ranks up for {}", lane.name, format_duration(lane.late_by)),
+          {fmt::format("That is process {}. Most of that time went to {}.", lane.pid, lane.late_in)},
+          lane.late_by, long_wait));
+    }
+  }
+  return findings;
+}
+
+}  // namespace gpuprobe::diagnose

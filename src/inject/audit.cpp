@@ -1,0 +1,184 @@
+// The entry points that glibc's loader calls; see rtld-audit(7).
+#include <link.h>
+
+#include "gpuprobe/inject/contexts.hpp"
+#include "gpuprobe/inject/exec_environment.hpp"
+#include "gpuprobe/inject/mapped_object.hpp"
+#include "gpuprobe/inject/observers.hpp"
+#include "gpuprobe/inject/restart.hpp"
+#include "gpuprobe/inject/wrappers.hpp"
+
+// The linker defines this at the start of the library.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
+
+namespace gpuprobe::inject {
+namespace {
+
+/// What the loader's cookie for an object holds.
+enum Cookie : std::uintptr_t { other_object, program, driver, libc };
+
+bool tracing = false;
+/// The loader holds its lock around what changes these.
+Record* loading = nullptr;
+/// How far the loader has come. No constructor runs while it maps the program and its libraries.
+enum class Stage { auditors, mapping, constructing, running } stage = Stage::auditors;
+Invocation first_invocation;
+TlsDemand tls_demand;
+
+Cookie cookie_for(const char* path) {
+  const char* name = path;
+  for (const char* letter = path; *letter != '\0'; ++letter) {
+    name = *letter == '/' ? letter + 1 : name;
+  }
+  if (after_prefix(name, "libcuda.so") != nullptr) {
+    return driver;
+  }
+  if (after_prefix(name, "libc.so") != nullptr || after_prefix(name, "libpthread.so") != nullptr) {
+    return libc;
+  }
+  return *path == '\0' ? program : other_object;
+}
+
+void begin_loading() {
+  loading = loading != nullptr ? loading : new_record();
+  if (loading != nullptr) {
+    publish(*loading, Note::loading);
+  }
+}
+
+void end_loading() {
+  if (loading != nullptr) {
+    loading->end = monotonic_now();
+    loading = nullptr;
+  }
+}
+
+bool is_wanted(Role role, std::uintptr_t caller, std::uintptr_t definer) {
+  if (is_in_driver(role)) {
+    return definer == driver && caller != driver;
+  }
+  if (role == Role::fork || is_only_observed(role)) {
+    return definer == libc && caller != libc && caller != driver;
+  }
+  return role == Role::compile || role == Role::jit || caller == driver;
+}
+
+/// Code built with -fno-plt, as Rust's is, gets its functions through relocations that no auditor is shown.
+bool bypasses_audit(const MappedObject& object) {
+#if defined(__x86_64__)
+  constexpr Word address_relocation = R_X86_64_GLOB_DAT;
+#else
+  constexpr Word address_relocation = R_AARCH64_GLOB_DAT;
+#endif
+  if (!object.needs("libcuda.so")) {
+    return false;
+  }
+  const auto* relocations = object.table<Elf64_Rela>(DT_RELA);
+  const Word count = object.value(DT_RELASZ) / sizeof(Elf64_Rela);
+  for (Word at = object.value(DT_RELACOUNT); at < count; ++at) {
+    const Word info = relocations[at].r_info;
+    if (ELF64_R_TYPE(info) != address_relocation) {
+      continue;
+    }
+    const Hook* hook = find_hook(object.table<char>(DT_STRTAB) +
+                                 object.table<Elf64_Sym>(DT_SYMTAB)[ELF64_R_SYM(info)].st_name);
+    if (hook != nullptr && is_in_driver(hook->role)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// glibc passes the environment to constructors, which spares the tracer a libc of its own.
+__attribute__((constructor)) void start_tracing(int /*count*/, char** arguments, char** environment) {
+  first_invocation = {arguments, environment};
+  const char* log_path = value_of(environment, log_variable);
+  tracing = log_path != nullptr && open_log(log_path);
+  if (tracing) {
+    remember_own_path(environment);
+    note_text(Note::object, {}, to_word(&__ehdr_start));
+    begin_loading();
+  }
+}
+
+}  // namespace
+}  // namespace gpuprobe::inject
+
+using namespace gpuprobe::inject;  // NOLINT(google-build-using-namespace): the loader looks these up by their
+                                   // C names
+
+// The parameters are named for what they hold here, and not as in link.h.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)
+#pragma GCC visibility push(default)
+extern "C" {
+
+/// These callbacks are the same in every version of the interface.
+unsigned la_version(unsigned version) { return version; }
+
+unsigned la_objopen(link_map* object, Lmid_t /*space*/, std::uintptr_t* cookie) {
+  *cookie = cookie_for(object->l_name);
+  if (stage == Stage::auditors && *cookie == program) {
+    stage = Stage::mapping;
+  }
+  if (stage == Stage::mapping) {
+    tls_demand.add(*object);
+    restart_if_short(tls_demand, first_invocation, tracing);
+  }
+  if (!tracing) {
+    return 0;
+  }
+  const Blob path = *cookie == program ? own_process().text : store_absolute(object->l_name);
+  note_text(Note::object, path, object->l_addr);
+  if (bypasses_audit(MappedObject(*object))) {
+    note_text(Note::bypass, path);
+  }
+  if (*cookie == program || *cookie == libc) {
+    find_environ(*object);
+  }
+  if (*cookie == driver) {
+    attach_driver(*object);
+  }
+  return LA_FLG_BINDTO | LA_FLG_BINDFROM;
+}
+
+unsigned la_objclose(std::uintptr_t* cookie) {
+  if (tracing && *cookie == program) {
+    note_text(Note::exit, {});
+  }
+  return 0;
+}
+
+void la_activity(std::uintptr_t* /*cookie*/, unsigned activity) {
+  if (stage == Stage::mapping && activity == LA_ACT_CONSISTENT) {
+    stage = Stage::constructing;
+  } else if (tracing && stage == Stage::running) {
+    if (activity == LA_ACT_ADD) {
+      begin_loading();
+    } else {
+      end_loading();
+    }
+  }
+}
+
+void la_preinit(std::uintptr_t* /*cookie*/) {
+  stage = Stage::running;
+  end_loading();
+}
+
+std::uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned /*index*/, std::uintptr_t* caller,
+                            std::uintptr_t* definer, unsigned* flags, const char* name) {
+  *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
+  if (!tracing) {
+    return symbol->st_value;
+  }
+  for (const Hook* hook = find_hook(name); hook != nullptr; hook = find_hook(name, hook)) {
+    if (is_wanted(hook->role, *caller, *definer)) {
+      return wrap(*hook, symbol->st_value);
+    }
+  }
+  return symbol->st_value;
+}
+}
+#pragma GCC visibility pop
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,readability-non-const-parameter)

@@ -1,0 +1,131 @@
+#include "gpuprobe/record/output_watch.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "gpuprobe/util/error.hpp"
+#include "gpuprobe/util/ranges.hpp"
+
+namespace gpuprobe::record {
+namespace {
+
+bool lead_to_same_place(int one, int other) {
+  struct stat first {};
+  struct stat second {};
+  return ::fstat(one, &first) == 0 && ::fstat(other, &second) == 0 && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+}  // namespace
+
+Pattern::Pattern(const std::string& text) {
+  auto compiled = std::make_unique<regex_t>();
+  const int status = ::regcomp(compiled.get(), replace_all(text, "\\d", "[0-9]").c_str(),
+                               REG_EXTENDED | REG_NOSUB | REG_NEWLINE);
+  if (status != 0) {
+    std::array<char, 256> message{};
+    ::regerror(status, compiled.get(), message.data(), message.size());
+    throw Error("{}", message.data());
+  }
+  compiled_.reset(compiled.release(), [](regex_t* pattern) {
+    ::regfree(pattern);
+    delete pattern;
+  });
+}
+
+bool Pattern::found_in(const std::string& lines) const {
+  return ::regexec(compiled_.get(), lines.c_str(), 0, nullptr, REG_NOTEOL) == 0;
+}
+
+OutputWatch::OutputWatch(std::vector<Pattern> patterns)
+    : patterns_(std::move(patterns)), matches_(patterns_.size()) {
+  add_stream(STDOUT_FILENO);
+  // Only a single channel keeps the order of lines that go to the same place.
+  if (!lead_to_same_place(STDOUT_FILENO, STDERR_FILENO)) {
+    add_stream(STDERR_FILENO);
+  }
+}
+
+void OutputWatch::add_stream(int destination) {
+  Stream& stream = streams_.emplace_back(Stream{destination});
+  stream.terminal = TerminalChannel::open(destination, stream.ends);
+  if (!stream.terminal) {
+    stream.ends = make_pipe();
+  }
+}
+
+std::map<int, int> OutputWatch::descriptors() const {
+  return {{STDOUT_FILENO, streams_.front().ends.write.get()},
+          {STDERR_FILENO, streams_.back().ends.write.get()}};
+}
+
+std::vector<pollfd> OutputWatch::readable() const {
+  std::vector<pollfd> watched;
+  for (const Stream& stream : streams_) {
+    watched.push_back({stream.ends.read.get(), POLLIN, 0});
+  }
+  return watched;
+}
+
+void OutputWatch::take(Stream& stream, Millis now) {
+  constexpr std::size_t longest_line = 8 * KiB;
+  std::array<char, 64 * KiB> block{};
+  const ssize_t count = ::read(stream.ends.read.get(), block.data(), block.size());
+  const std::string_view data(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
+  if (count == 0 || (count < 0 && errno != EINTR) || !write_all(stream.destination, data)) {
+    stream.ends.read = Fd();  // so that the command learns of a closed pipe too
+  }
+  stream.line += data;
+  std::replace(stream.line.begin(), stream.line.end(), '\0', ' ');
+  for (std::size_t at = 0; at < patterns_.size(); ++at) {
+    if (!matches_[at] && patterns_[at].found_in(stream.line)) {
+      matches_[at] = now;
+    }
+  }
+  stream.line.erase(0, std::max(stream.line.rfind('\n') + 1,
+                                stream.line.size() - std::min(stream.line.size(), longest_line)));
+}
+
+bool OutputWatch::pump(Millis now) {
+  std::vector<pollfd> watched = readable();
+  const bool arrived = ::poll(watched.data(), watched.size(), 0) > 0;
+  for (std::size_t at = 0; at < watched.size(); ++at) {
+    Stream& stream = streams_[at];
+    if (watched[at].revents != 0) {
+      take(stream, now);
+    }
+    if (stream.terminal) {
+      stream.terminal->keep_in_step(stream.ends.read.get());
+    }
+  }
+  return arrived;
+}
+
+void OutputWatch::hand_over() {
+  for (Stream& stream : streams_) {
+    stream.terminal.reset();
+    stream.ends.write = Fd();
+  }
+  if (::fork() != 0) {
+    return;
+  }
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    std::signal(number, SIG_DFL);
+  }
+  patterns_.clear();
+  while (any_where(streams_, [](const Stream& stream) { return static_cast<bool>(stream.ends.read); })) {
+    std::vector<pollfd> watched = readable();
+    ::poll(watched.data(), watched.size(), -1);
+    pump({});
+  }
+  ::_exit(0);
+}
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,268 @@
+#include "gpuprobe/record/process_watcher.hpp"
+
+#include "gpuprobe/record/process_facts.hpp"
+#include "gpuprobe/util/error.hpp"
+#include "gpuprobe/util/ranges.hpp"
+
+namespace gpuprobe::record {
+namespace {
+
+/// A thread that has not run for this long is looked at only on some ticks, and gives up its perf ring.
+constexpr Millis idle_after = Seconds(1);
+constexpr std::uint64_t ticks_between_idle_looks = 4;
+
+/// The last number on the NSpid line is the one in the innermost namespace.
+int number_in_own_namespace(int pid, int tid) {
+  for (const auto& line : split(read_proc(pid, fmt::format("task/{}/status", tid)).value_or(""), "\n")) {
+    if (line.starts_with("NSpid:")) {
+      return parse_integer<int>(split(line, " \t").back()).value_or(tid);
+    }
+  }
+  return tid;
+}
+
+bool is_same_activity(const ThreadSample& a, const ThreadSample& b) {
+  return std::tie(a.state, a.python, a.native, a.wait) == std::tie(b.state, b.python, b.native, b.wait);
+}
+
+}  // namespace
+
+void SamplingTools::note_limit(report::SamplingLimit kind, const std::string& cause) {
+  if (!any_where(recording.limits, [&](const Limit& limit) { return limit.kind == kind; })) {
+    recording.limits.push_back({kind, cause});
+  }
+}
+
+ProcessWatcher::ProcessWatcher(SamplingTools& tools, int pid, const ProcessStatus& status, int parent,
+                               Millis now)
+    : tools_(tools),
+      pid_(pid),
+      own_pid_(number_in_own_namespace(pid, pid)),
+      position_(static_cast<int>(tools.recording.processes.size())),
+      status_(status),
+      reads_(pid),
+      last_tick_(now) {
+  tools.recording.processes.push_back({.pid = pid, .parent = parent, .start = now, .end = now});
+  begin_execution(status, now);
+}
+
+void ProcessWatcher::begin_execution(const ProcessStatus& status, Millis now) {
+  status_ = status;
+  image_.emplace(pid_, tools_.objects, tools_.stacks);
+  for (auto& [tid, thread] : threads_) {
+    if (thread.perf) {
+      thread.perf->take();
+    }
+  }
+  process().executions.push_back(describe_execution(pid_, now));
+  process().executions.back().forked = status.forked;
+  next_description_ = now;
+}
+
+/// Programs change their variables and load the driver as they go, so this is repeated ever less often.
+void ProcessWatcher::describe_program(Millis now) {
+  Process& own = process();
+  Execution& execution = own.executions.back();
+  execution.end = now;
+  image_->keep_current(now);
+  if (now < next_description_) {
+    return;
+  }
+  next_description_ = now + std::clamp<Millis>((now - execution.start) / 2, Millis(10), Seconds(1));
+  const Strings objects = image_->object_paths();
+  execution.loaded_driver = execution.loaded_driver || any_where(objects, [](const std::string& path) {
+                              return base_name(path).starts_with("libcuda.so");
+                            });
+  if (tools_.recording.attached && position_ == 0) {
+    tools_.recording.objects = objects;
+  }
+  describe_surroundings(image_->environment(), objects, own);
+  if (const PythonReader* python = image_->python()) {
+    own.python = python->version();
+  }
+  own.unknown_python = image_->has_unknown_python();
+}
+
+void ProcessWatcher::list_threads(Millis now) {
+  std::vector<int> tids = numbered_entries(fmt::format("/proc/{}/task", pid_));
+  tids.insert(tids.begin(), pid_);
+  for (const int tid : tids) {
+    if (!threads_.contains(tid)) {
+      threads_[tid] = {.position = process().threads.size(),
+                       .own_tid = own_pid_ == pid_ ? tid : number_in_own_namespace(pid_, tid),
+                       .last_ran = now};
+      process().threads.push_back({tid});
+    }
+  }
+  threads_changed_ = false;
+}
+
+StackId ProcessWatcher::python_stack(const WatchedThread& thread, StackId last, Millis now) {
+  constexpr int attempts = 3;
+  PythonReader* python = image_->python();
+  if (python == nullptr) {
+    return no_stack;
+  }
+  if (std::exchange(python_threads_listed_, now) != now) {
+    python->find_threads(own_pid_);
+  }
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    if (const auto stack = python->stack_of(thread.own_tid)) {
+      return *stack;
+    }
+  }
+  return last;
+}
+
+StackId ProcessWatcher::unwind(const StackCopy& copy, const ThreadSample& sample) {
+  image_->ensure_mapped(copy.registers.pc, sample.at);
+  return tools_.unwinder.unwind(
+      copy, [&](std::uint64_t address) { return image_->locate(address); }, sample.python != no_stack);
+}
+
+StackId ProcessWatcher::running_stack(int tid, WatchedThread& thread, const ThreadSample& last,
+                                      const ThreadSample& current) {
+  if (!thread.perf) {
+    thread.perf = std::make_unique<PerfSampler>(tid);
+    const int refusal = thread.perf->refusal();
+    if (refusal != 0 && refusal != ESRCH) {
+      tools_.note_limit(report::SamplingLimit::native_stacks, errno_text(refusal));
+    }
+  }
+  if (const auto sample = thread.perf->take()) {
+    return unwind({sample->registers, sample->stack}, current);
+  }
+  // It has been in the kernel, or waiting for a processor.
+  return last.state == ThreadState::running && last.python == current.python ? last.native : no_stack;
+}
+
+ThreadSample ProcessWatcher::observe(int tid, WatchedThread& thread, const ThreadSample& last, Millis now) {
+  constexpr std::size_t blocked_stack_bytes = 32 * KiB;
+  const std::string task = fmt::format("task/{}/", tid);
+  ThreadSample sample{.at = now};
+  const auto call_text = tools_.read_stacks ? read_proc(pid_, task + "syscall") : std::nullopt;
+  if (!call_text) {
+    const int cause = errno;
+    const auto status = status_of(pid_, task);
+    if (!status || status->state == 'Z') {
+      sample.state = ThreadState::ended;
+      return sample;
+    }
+    if (tools_.read_stacks && cause != ESRCH && cpu_time_of(pid_) && !read_proc(pid_, task + "syscall")) {
+      tools_.note_limit(report::SamplingLimit::process_memory, errno_text(cause));
+    }
+    sample.state = status->state == 'R' ? ThreadState::running : ThreadState::blocked;
+    return sample;
+  }
+  const auto call = parse_blocked_call(*call_text);
+  sample.python = python_stack(thread, last.python, now);
+  if (!call) {
+    sample.native = running_stack(tid, thread, last, sample);
+    return sample;
+  }
+  sample.state = ThreadState::blocked;
+  sample.wait = tools_.stacks.intern(tools_.waits.find(pid_, tid, *call));
+  const std::string stack = ProcessMemory(pid_).read(call->stack_pointer, blocked_stack_bytes);
+  if (stack.empty() && errno == EPERM) {
+    tools_.note_limit(report::SamplingLimit::process_memory, errno_text(EPERM));
+  }
+  sample.native = unwind({{.pc = call->program_counter, .sp = call->stack_pointer}, stack}, sample);
+  if (thread.perf) {
+    thread.perf->take();
+  }
+  return sample;
+}
+
+bool ProcessWatcher::sample_thread(int tid, WatchedThread& thread, const Interval& tick) {
+  std::vector<ThreadSample>& samples = process().threads[thread.position].samples;
+  const ThreadSample last = samples.empty() ? ThreadSample{.state = ThreadState::ended} : samples.back();
+  const auto schedule = read_proc(pid_, fmt::format("task/{}/schedstat", tid));
+  // A thread that has been woken, and waits for a processor, shows that only in its state.
+  const bool unchanged = schedule == thread.schedule && last.state == ThreadState::blocked &&
+                         (tid != pid_ || status_.state != 'R');
+  if (unchanged) {
+    return false;
+  }
+  const ThreadSample sample = observe(tid, thread, last, tick.end);
+  if (!is_same_activity(sample, last)) {
+    samples.push_back(sample);
+  }
+  if (sample.state == ThreadState::ended) {
+    threads_changed_ = true;
+    return false;
+  }
+  if (schedule) {
+    thread.schedule = *schedule;
+    const Millis cpu = std::chrono::nanoseconds(keyed_number(*schedule, ""));
+    samples.back().cpu += std::min(cpu - std::exchange(thread.cpu, cpu), tick.end - tick.start + Millis(10));
+  } else if (sample.state == ThreadState::running) {
+    samples.back().cpu += tick.end - tick.start;
+  }
+  thread.last_ran = tick.end;
+  any_running_ = any_running_ || sample.state == ThreadState::running;
+  const Wait wait =
+      sample.wait != no_entry ? tools_.recording.waits[static_cast<std::size_t>(sample.wait)] : Wait();
+  waits_for_pages_ = waits_for_pages_ || wait.kind == WaitKind::page_fault;
+  if (tools_.read_stacks) {
+    reads_.look_at_thread(tid, tick, wait.kind == WaitKind::file ? wait.object : "", process().reads);
+  }
+  return true;
+}
+
+bool ProcessWatcher::sample(Millis now, std::vector<int>& children) {
+  const Interval tick{std::exchange(last_tick_, now), now};
+  const bool looks_at_idle = ++ticks_ % ticks_between_idle_looks == 0;
+  const auto cpu = cpu_time_of(pid_);
+  const bool has_run = std::exchange(cpu_, cpu) != cpu || any_running_ || !cpu;
+  if (!has_run && !looks_at_idle) {
+    process().end = process().executions.back().end = now;
+    return true;
+  }
+  const auto status = status_of(pid_);
+  if (!status || status->started != status_.started || status->has_ended()) {
+    return false;
+  }
+  const bool new_stack = status->stack_address != status_.stack_address && status->stack_address != 0;
+  if (new_stack || status->forked != status_.forked) {
+    begin_execution(*status, now);
+  }
+  status_.state = status->state;
+  process().end = now;
+  if (threads_changed_ || std::cmp_not_equal(status->threads, threads_.size())) {
+    list_threads(now);
+  }
+  if (has_run) {
+    describe_program(now);
+  }
+  any_running_ = false;
+  waits_for_pages_ = false;
+  for (auto& [tid, thread] : threads_) {
+    const bool idle = tid != pid_ && now - thread.last_ran > idle_after;
+    if (idle) {
+      thread.perf.reset();
+    }
+    if ((!idle || looks_at_idle) && sample_thread(tid, thread, tick)) {
+      for (const auto& child :
+           split(read_proc(pid_, fmt::format("task/{}/children", tid)).value_or(""), " ")) {
+        children.push_back(parse_integer<int>(child).value_or(pid_));
+      }
+    }
+  }
+  std::erase_if(threads_, [&](const auto& entry) {
+    const std::vector<ThreadSample>& samples = process().threads[entry.second.position].samples;
+    return entry.first != pid_ && (samples.empty() || samples.back().state == ThreadState::ended);
+  });
+  if (tools_.read_stacks) {
+    reads_.look_at_mappings(now, waits_for_pages_, process().reads);
+  }
+  return true;
+}
+
+void ProcessWatcher::finish(Millis now) {
+  process().end = process().executions.back().end = now;
+  for (const auto& [tid, thread] : threads_) {
+    process().threads[thread.position].samples.push_back({.at = now, .state = ThreadState::ended});
+  }
+}
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,132 @@
+#include "gpuprobe/record/procfs.hpp"
+
+#include <sys/uio.h>
+
+#include <ctime>
+#include <map>
+
+#include "gpuprobe/util/reader.hpp"
+
+namespace gpuprobe::record {
+
+std::optional<std::string> read_proc(int pid, std::string_view name) {
+  return read_system_file(fmt::format("/proc/{}/{}", pid, name), 64 * MiB);
+}
+
+std::string read_proc_link(int pid, std::string_view name) {
+  std::error_code ignored;
+  return fs::read_symlink(fmt::format("/proc/{}/{}", pid, name), ignored);
+}
+
+std::vector<int> numbered_entries(const fs::path& directory) {
+  std::vector<int> numbers;
+  for (const auto& name : list_directory(directory)) {
+    if (const auto number = parse_integer<int>(name)) {
+      numbers.push_back(*number);
+    }
+  }
+  std::sort(numbers.begin(), numbers.end());
+  return numbers;
+}
+
+std::uint64_t keyed_number(std::string_view text, std::string_view key) {
+  const std::size_t at = text.find(key);
+  std::uint64_t number = 0;
+  if (at != std::string_view::npos) {
+    const std::string_view rest = trim(text.substr(at + key.size()));
+    std::from_chars(rest.data(), rest.data() + rest.size(), number);
+  }
+  return number;
+}
+
+std::optional<ProcessStatus> status_of(int pid, const std::string& task) {
+  // The positions of the fields after the program's name; see proc_pid_stat(5).
+  enum Field : std::size_t {
+    state = 0,
+    parent = 1,
+    flags = 6,
+    threads = 17,
+    start_time = 19,
+    start_of_stack = 25
+  };
+  constexpr unsigned forked_without_exec = 0x40;
+  const std::string text = read_proc(pid, task + "stat").value_or("");
+  const Strings fields = split(std::string_view(text).substr(text.rfind(')') + 1), " ");
+  if (fields.size() <= start_of_stack) {
+    return std::nullopt;
+  }
+  return ProcessStatus{
+      .state = fields[state].front(),
+      .parent = parse_integer<int>(fields[parent]).value_or(0),
+      .threads = parse_integer<int>(fields[threads]).value_or(0),
+      .started = parse_integer<std::uint64_t>(fields[start_time]).value_or(0),
+      .stack_address = parse_integer<std::uint64_t>(fields[start_of_stack]).value_or(0),
+      .forked = (parse_integer<unsigned>(fields[flags]).value_or(0) & forked_without_exec) != 0};
+}
+
+std::optional<Millis> cpu_time_of(int pid) {
+  clockid_t clock{};
+  timespec time{};
+  if (::clock_getcpuclockid(pid, &clock) != 0 || ::clock_gettime(clock, &time) != 0) {
+    return std::nullopt;
+  }
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+std::vector<int> descendants_of(int ancestor) {
+  std::map<int, std::vector<int>> children;
+  for (const int pid : numbered_entries("/proc")) {
+    const auto status = status_of(pid);
+    if (status && !status->has_ended()) {
+      children[status->parent].push_back(pid);
+    }
+  }
+  std::vector<int> found = std::exchange(children[ancestor], {});
+  for (std::size_t at = 0; at < found.size(); ++at) {
+    for (const int child : std::exchange(children[found[at]], {})) {
+      found.push_back(child);
+    }
+  }
+  return found;
+}
+
+std::string process_label(int pid) {
+  return fmt::format("{} (pid {})", read_proc(pid, "comm").value_or("a process"), pid);
+}
+
+std::optional<BlockedCall> parse_blocked_call(std::string_view text) {
+  const Strings words = split(text, " ");
+  if (words.size() < 3) {
+    return std::nullopt;
+  }
+  const auto hexadecimal = [&](std::size_t at) {
+    return parse_integer<std::uint64_t>(replace_all(words[at], "0x", ""), 16).value_or(0);
+  };
+  BlockedCall call{.number = parse_integer<long>(words.front()).value_or(-1),
+                   .stack_pointer = hexadecimal(words.size() - 2),
+                   .program_counter = hexadecimal(words.size() - 1)};
+  for (std::size_t at = 0; at < call.arguments.size() && at + 3 < words.size(); ++at) {
+    call.arguments[at] = hexadecimal(at + 1);
+  }
+  return call;
+}
+
+std::string ProcessMemory::read(std::uint64_t address, std::size_t size) const {
+  std::string bytes(size, '\0');
+  const iovec to{bytes.data(), size};
+  const iovec from{reinterpret_cast<void*>(address),
+                   size};  // NOLINT(performance-no-int-to-ptr): in another process
+  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(::process_vm_readv(pid_, &to, 1, &from, 1, 0), 0)));
+  return bytes;
+}
+
+std::uint64_t ProcessMemory::word(std::uint64_t address) const {
+  const std::string bytes = read(address, sizeof address);
+  return bytes.size() == sizeof address ? value_at<std::uint64_t>(bytes, 0) : 0;
+}
+
+std::string ProcessMemory::c_string(std::uint64_t address) const {
+  return std::string(string_at(read(address, 4 * KiB), 0));
+}
+
+}  // namespace gpuprobe::record

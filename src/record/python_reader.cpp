@@ -1,0 +1,236 @@
+#include "gpuprobe/record/python_reader.hpp"
+
+#include <utf8proc.h>
+
+#include "gpuprobe/cuda/frameworks.hpp"
+#include "gpuprobe/util/reader.hpp"
+
+namespace gpuprobe::record {
+namespace {
+
+// These offsets are the same in every release.
+constexpr std::uint64_t object_type = 8;
+constexpr std::uint64_t object_size = 16;
+constexpr std::uint64_t string_state = 32;
+constexpr std::uint64_t bytes_content = 32;
+constexpr std::uint64_t next_thread_state = 8;
+
+/// From 3.14 the low bits of a reference are flags.
+constexpr std::uint64_t without_flags(std::uint64_t reference) { return reference & ~std::uint64_t{3}; }
+
+/// Before 3.11 there is no Py_Version, but each release added functions.
+std::optional<cuda::Version> version_by_exports(ObjectFile& interpreter) {
+  for (const auto& [function, minor] :
+       {std::pair{"Py_NewRef", 10}, {"PyFrame_GetCode", 9}, {"PyCode_NewWithPosOnlyArgs", 8}}) {
+    if (interpreter.exported(function)) {
+      return cuda::Version{3, minor};
+    }
+  }
+  return std::nullopt;
+}
+
+/// From 3.13 the runtime begins with a table of offsets for debuggers.
+PythonLayout::Runtime published_offsets(const ProcessMemory& memory, std::uint64_t runtime) {
+  enum Entry : std::uint64_t { first_interpreter = 40, next_interpreter = 64, first_thread = 72 };
+  return {memory.word(runtime + first_interpreter), memory.word(runtime + next_interpreter),
+          memory.word(runtime + first_thread)};
+}
+
+}  // namespace
+
+std::optional<PythonReader> PythonReader::open(int pid, ObjectFile& interpreter, std::uint64_t bias,
+                                               StackTable& stacks) {
+  const ProcessMemory memory(pid);
+  auto version = version_by_exports(interpreter);
+  std::string patch_level;
+  if (const auto address = interpreter.exported("Py_Version")) {
+    const std::uint64_t number = memory.word(bias + *address);
+    const auto part = [&](unsigned shift) { return static_cast<int>(number >> shift & 0xFFU); };
+    version = cuda::Version{part(24), part(16)};
+    patch_level = fmt::format(".{}", part(8));
+  }
+  const PythonLayout* layout = version ? python_layout(*version) : nullptr;
+  const bool free_threaded = interpreter.exported("_Py_DecRefShared").has_value();
+  const bool traces_references = interpreter.exported("_Py_PrintReferences").has_value();
+  const auto runtime = interpreter.exported("_PyRuntime");
+  if (layout == nullptr || free_threaded || traces_references || !runtime) {
+    return std::nullopt;
+  }
+  PythonReader reader(pid, *layout, stacks);
+  reader.version_ = version->str() + patch_level;
+  reader.runtime_ = bias + *runtime;
+  reader.code_type_ = bias + interpreter.exported("PyCode_Type").value_or(0);
+  reader.string_type_ = bias + interpreter.exported("PyUnicode_Type").value_or(0);
+  return reader;
+}
+
+std::string PythonReader::text_of(std::uint64_t string) const {
+  constexpr std::uint64_t longest = 1 * KiB;
+  enum State : unsigned { kind_shift = 2, compact = 1U << 5U, ascii = 1U << 6U };
+  const std::string head = memory_.read(string, layout_.ascii_text);
+  if (head.size() < layout_.ascii_text || value_at<std::uint64_t>(head, object_type) != string_type_) {
+    return "";
+  }
+  const unsigned state = value_at<std::uint8_t>(head, string_state);
+  const std::uint64_t length = std::min(value_at<std::uint64_t>(head, object_size), longest);
+  if ((state & ascii) != 0 && (state & compact) != 0) {
+    return memory_.read(string + layout_.ascii_text, length);
+  }
+  const std::size_t width = state >> kind_shift & 7U;
+  if ((state & compact) == 0 || width == 0 || width > sizeof(utf8proc_int32_t)) {
+    return "";
+  }
+  const std::string units = memory_.read(string + layout_.unicode_text, length * width);
+  std::string text;
+  for (std::size_t at = 0; at + width <= units.size(); at += width) {
+    utf8proc_int32_t letter = 0;
+    units.copy(reinterpret_cast<char*>(&letter), width, at);
+    std::array<utf8proc_uint8_t, 4> encoded{};
+    text.append(encoded.begin(), encoded.begin() + utf8proc_encode_char(letter, encoded.data()));
+  }
+  return text;
+}
+
+std::optional<std::uint64_t> PythonReader::position_of_local(std::uint64_t names,
+                                                             std::string_view wanted) const {
+  constexpr std::uint64_t most_locals = 64;
+  const std::uint64_t count = std::min(memory_.word(names + object_size), most_locals);
+  for (std::uint64_t at = 0; at < count; ++at) {
+    if (text_of(memory_.word(names + layout_.tuple_items + at * sizeof names)) == wanted) {
+      return at;
+    }
+  }
+  return std::nullopt;
+}
+
+/// The C library keeps the kernel's number somewhere in what a pthread_t points to. The main thread shows
+/// where.
+int PythonReader::thread_number(std::uint64_t identity, int own_pid) {
+  if (layout_.version >= cuda::Version{3, 11}) {
+    return static_cast<int>(identity);
+  }
+  if (tid_in_pthread_) {
+    return static_cast<int>(memory_.word(identity + *tid_in_pthread_));
+  }
+  const std::string record = memory_.read(identity, 1 * KiB);
+  for (std::size_t at = 0; at + sizeof own_pid <= record.size(); at += sizeof own_pid) {
+    if (value_at<int>(record, at) == own_pid) {
+      tid_in_pthread_ = at;
+      return own_pid;
+    }
+  }
+  return 0;
+}
+
+void PythonReader::find_threads(int own_pid) {
+  if (layout_.version >= cuda::Version{3, 13}) {
+    layout_.runtime = published_offsets(memory_, runtime_);
+  }
+  thread_states_.clear();
+  int steps_left = 10'000;  // a torn list could be a ring
+  std::uint64_t interpreter = memory_.word(runtime_ + layout_.runtime.first_interpreter);
+  while (interpreter != 0 && --steps_left > 0) {
+    std::uint64_t state = memory_.word(interpreter + layout_.runtime.first_thread);
+    while (state != 0 && --steps_left > 0) {
+      // The list has the newest first, and a thread that is starting still has its creator's identity.
+      thread_states_[thread_number(memory_.word(state + layout_.thread.identity), own_pid)] = state;
+      state = memory_.word(state + next_thread_state);
+    }
+    interpreter = memory_.word(interpreter + layout_.runtime.next_interpreter);
+  }
+}
+
+PythonReader::Code* PythonReader::code_at(std::uint64_t address) {
+  const std::size_t size = layout_.code.line_table + sizeof address;
+  const std::string head = memory_.read(address, size);
+  if (head.size() < size || value_at<std::uint64_t>(head, object_type) != code_type_) {
+    return nullptr;
+  }
+  const auto field = [&](std::uint64_t offset) { return value_at<std::uint64_t>(head, offset); };
+  const auto first_line = value_at<std::uint32_t>(head, layout_.code.first_line);
+  const CodeIdentity identity{address, field(layout_.code.name), field(layout_.code.file),
+                              field(layout_.code.line_table), first_line};
+  if (const auto known = codes_.find(identity); known != codes_.end()) {
+    return &known->second;
+  }
+  const std::uint64_t table = field(layout_.code.line_table);
+  Code code{.function = text_of(field(layout_.code.name)),
+            .file = text_of(field(layout_.code.file)),
+            .first_line = static_cast<int>(first_line & 0xFFFFFFU),
+            .line_table =
+                memory_.read(table + bytes_content, std::min(memory_.word(table + object_size), 256 * KiB))};
+  if (code.function.empty()) {
+    return nullptr;
+  }
+  const std::string_view variable = cuda::telling_variable(code.file, code.function);
+  if (!variable.empty()) {
+    code.telling_local = position_of_local(field(layout_.code.local_names), variable);
+  }
+  return &codes_.emplace(identity, std::move(code)).first->second;
+}
+
+std::int64_t PythonReader::instruction_offset(std::uint64_t field, std::uint64_t code) const {
+  if (layout_.version >= cuda::Version{3, 11}) {
+    return static_cast<std::int64_t>(field - code - layout_.code.instructions);
+  }
+  const std::int64_t last = static_cast<std::int32_t>(field);
+  return layout_.version == cuda::Version{3, 10} ? 2 * last : last;
+}
+
+int PythonReader::frame_in(Code& code, std::int64_t offset, std::uint64_t frame) {
+  const auto intern = [&](std::string subject) {
+    return stacks_->intern(Frame{code.function, code.file,
+                                 python_line(layout_.version, code.line_table, code.first_line, offset),
+                                 std::move(subject)});
+  };
+  if (code.telling_local) {
+    const std::uint64_t local = frame + layout_.frame.locals + *code.telling_local * sizeof frame;
+    return intern(text_of(without_flags(memory_.word(local))));
+  }
+  const auto [known, is_new] = code.frames.try_emplace(offset);
+  if (is_new) {
+    known->second = intern("");
+  }
+  return known->second;
+}
+
+std::optional<StackId> PythonReader::stack_of(int own_tid) {
+  constexpr int most_frames = 2000;
+  constexpr std::size_t most_codes = 4000;
+  constexpr std::uint8_t owned_by_c = 3;
+  const auto state = thread_states_.find(own_tid);
+  if (state == thread_states_.end()) {
+    return no_stack;
+  }
+  if (codes_.size() > most_codes) {
+    codes_.clear();
+  }
+  std::uint64_t frame = memory_.word(state->second + layout_.thread.frame);
+  if (layout_.thread.then_frame && frame != 0) {
+    frame = memory_.word(frame + *layout_.thread.then_frame);
+  }
+  std::vector<int> frames;
+  std::unordered_map<std::uint64_t, Code*> on_this_stack;
+  for (int depth = 0; frame != 0 && depth < most_frames; ++depth) {
+    const std::string head = memory_.read(frame, layout_.frame.locals);
+    if (head.size() < layout_.frame.locals) {
+      return std::nullopt;
+    }
+    const auto field = [&](std::uint64_t offset) { return value_at<std::uint64_t>(head, offset); };
+    if (!layout_.frame.owner || value_at<std::uint8_t>(head, *layout_.frame.owner) < owned_by_c) {
+      const std::uint64_t address = without_flags(field(layout_.frame.code));
+      Code*& code = on_this_stack[address];
+      if (code == nullptr) {
+        code = code_at(address);
+      }
+      if (code == nullptr) {
+        return std::nullopt;
+      }
+      frames.push_back(frame_in(*code, instruction_offset(field(layout_.frame.instruction), address), frame));
+    }
+    frame = field(layout_.frame.previous);
+  }
+  return stacks_->stack_of(frames);
+}
+
+}  // namespace gpuprobe::record

@@ -1,0 +1,267 @@
+#include "gpuprobe/record/record.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gpuprobe/cuda/caches.hpp"
+#include "gpuprobe/record/sampler.hpp"
+#include "gpuprobe/record/surroundings.hpp"
+#include "gpuprobe/report/secrets.hpp"
+#include "gpuprobe/util/process.hpp"
+#include "gpuprobe/util/ranges.hpp"
+#include "gpuprobe/util/terminal.hpp"
+
+namespace gpuprobe::record {
+namespace {
+
+using report::ReadyWhen;
+
+/// A program that never waits for its first kernel is given this long to do so.
+constexpr Millis wait_after_launch = Seconds(2);
+constexpr Millis grace_period = Seconds(5);
+
+bool asks_a_server(const Until& until) {
+  return until.when == ReadyWhen::port || until.when == ReadyWhen::http;
+}
+
+/// One start of the command, from its exec until nothing of it needs watching.
+class CommandRun {
+ public:
+  CommandRun(const RecordOptions& options, TempDir& scratch, SignalRelay& relay)
+      : options_(options), until_(options.until), relay_(relay) {
+    try {
+      log_.emplace(scratch);
+    } catch (const Error& error) {
+      recording_.blind_spots.emplace_back(error.what());
+    }
+    std::vector<Pattern> patterns;
+    for (const Mark& mark : options.marks) {
+      patterns.emplace_back(mark.pattern);
+    }
+    if (until_.when == ReadyWhen::output) {
+      patterns.emplace_back(until_.condition);
+    }
+    if (!patterns.empty()) {
+      output_.emplace(std::move(patterns));
+    }
+  }
+
+  Recording run() {
+    const auto began = fs::file_time_type::clock::now();
+    start();
+    Sampler sampler(recording_, {.root = process_->pid(),
+                                 .origin = origin_,
+                                 .log = log_ ? &*log_ : nullptr,
+                                 .read_stacks = options_.read_stacks,
+                                 .helper_pid = witness_});
+    follow(sampler);
+    const Millis wall = now();
+    sampler.finish(wall);
+    note_ending(wall);
+    if (until_.when != ReadyWhen::end) {
+      end_all_processes();
+    }
+    finish_output();
+    record_surroundings({.began = began, .cold = options_.cold}, recording_);
+    return std::move(recording_);
+  }
+
+ private:
+  [[nodiscard]] Millis now() const { return Clock::now() - origin_; }
+
+  void start() {
+    EnvironmentChanges environment = options_.cold;
+
+    // Orphans then stay descendants, which the kernel lets gpuprobe look into and --until can find.
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    earlier_processes_ = descendants_of(::getpid());
+    origin_ = Clock::now();
+    if (log_) {
+      environment.merge(log_->environment());
+      log_->start_clock(origin_);
+    }
+    process_.emplace(Launch{.arguments = options_.command,
+                            .environment = environment,
+                            .descriptors = output_ ? output_->descriptors() : std::map<int, int>(),
+                            .helper = false});
+    witness_ = relay_.start_witness();
+    if (asks_a_server(until_)) {
+      server_.emplace(until_, origin_);
+    }
+  }
+
+  /// The command's processes that are still there.
+  [[nodiscard]] std::vector<int> living_processes() const {
+    std::vector<int> pids = descendants_of(::getpid());
+    std::erase_if(pids, [&](int pid) { return pid == witness_ || includes(earlier_processes_, pid); });
+    return pids;
+  }
+
+  void reap_children() {
+    status_ = process_->wait_for({});
+    siginfo_t ended{};
+    while (::waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0 &&
+           (status_ || ended.si_pid != process_->pid())) {
+      ::waitpid(std::exchange(ended.si_pid, 0), nullptr, 0);
+    }
+  }
+
+  /// Waits a moment, or until something happens, and passes on output and signals.
+  void attend() {
+    constexpr int moment_ms = 10;
+    std::vector<pollfd> watched = output_ ? output_->readable() : std::vector<pollfd>();
+    watched.push_back({relay_.descriptor(), POLLIN, 0});
+    ::poll(watched.data(), watched.size(), moment_ms);
+    relay_.deliver_to(status_ ? 0 : process_->pid());
+    reap_children();
+    if (output_) {
+      output_->pump(now());
+    }
+  }
+
+  [[nodiscard]] std::optional<Millis> condition_met(const LiveState& live) const {
+    if (until_.when == ReadyWhen::output) {
+      return output_->first_match(options_.marks.size());
+    }
+    if (server_) {
+      return server_->ready();
+    }
+    const bool never_waits =
+        live.first_launch && now() > *live.first_launch + wait_after_launch && !live.call;
+    if (until_.when == ReadyWhen::first_kernel && log_ && (log_->kernel_finished() || never_waits)) {
+      return now();
+    }
+    return std::nullopt;
+  }
+
+  /// A launcher may end well and leave its server running.
+  [[nodiscard]] bool is_over() const {
+    return status_ &&
+           (!until_.has_condition() || !status_->ok() || relay_.interrupted() || living_processes().empty());
+  }
+
+  void follow(const Sampler& sampler) {
+    Progress progress;
+    while (!ready_ && !is_over() && !(until_.time && now() >= *until_.time)) {
+      attend();
+      const LiveState live = sampler.live_state();
+      ready_ = condition_met(live);
+      // Only a stall in the driver is shown. At other times the command may be prompting.
+      if (live.call && now() > live.call->second + Seconds(1)) {
+        progress.show(
+            fmt::format("gpuprobe: {}, {:.0f} s since the start ", live.call->first, Seconds(now()).count()));
+      } else {
+        progress.clear();
+      }
+    }
+  }
+
+  void note_ending(Millis wall) {
+    if (status_) {
+      drain_output(wall);
+    }
+    if (!ready_) {
+      ready_ = condition_met({});
+    }
+    server_.reset();
+    recording_.command = options_.command;
+    report::mask_secret_arguments(recording_.command);
+    recording_.ready_when = until_.when;
+    recording_.ready_condition = until_.condition;
+    recording_.ready = until_.has_condition() ? ready_ : wall;
+    recording_.interrupted = relay_.interrupted();
+    recording_.output_is_terminal = ::isatty(STDOUT_FILENO) == 1;
+    for (std::size_t at = 0; at < options_.marks.size(); ++at) {
+      recording_.marks.push_back({options_.marks[at].name, output_->first_match(at)});
+    }
+    if (!status_) {
+      recording_.ending = report::Ending::until;
+    } else if (status_->signal != 0) {
+      constexpr int killed_by_signal = 128;
+      recording_.ending = report::Ending::killed;
+      recording_.signal = status_->signal;
+      recording_.exit_status = killed_by_signal + status_->signal;
+    } else {
+      recording_.exit_status = status_->code;
+    }
+    if (log_ && log_->size() == 0 && recording_.processes.empty()) {
+      const std::string program = find_program(options_.command.front()).value_or(options_.command.front());
+      recording_.processes.push_back({.pid = process_->pid(), .executions = {{.program = program}}});
+    }
+  }
+
+  /// Each process is asked once, also one that appears meanwhile, and all have the same grace.
+  void end_all_processes() {
+    std::set<int> asked;
+    const Stopwatch spent;
+    for (auto pids = living_processes(); !pids.empty() && spent.elapsed() < 2 * grace_period;
+         pids = living_processes()) {
+      // What a process starts in order to clean up must be able to finish, so only its orphans are asked.
+      const bool first_round = asked.empty();
+      for (const int pid : pids) {
+        if (spent.elapsed() >= grace_period) {
+          ::kill(pid, SIGKILL);
+        } else if ((first_round || status_of(pid).value_or(ProcessStatus()).parent == ::getpid()) &&
+                   asked.insert(pid).second) {
+          ::kill(pid, SIGTERM);
+          ::kill(pid, SIGCONT);
+        }
+      }
+      attend();
+    }
+    reap_children();
+  }
+
+  /// A child that outlives the command could write for ever.
+  void drain_output(Millis time) {
+    const Stopwatch spent;
+    while (output_ && spent.elapsed() < Seconds(1) && output_->pump(time)) {
+    }
+  }
+
+  void finish_output() {
+    drain_output(now());
+    if (output_ && !living_processes().empty()) {
+      output_->hand_over();
+    }
+  }
+
+  const RecordOptions& options_;
+  const Until& until_;
+  SignalRelay& relay_;
+  Recording recording_;
+  std::optional<SharedLog> log_;
+  std::optional<OutputWatch> output_;
+  std::optional<util::Subprocess> process_;
+  std::optional<ServerProbe> server_;
+  /// gpuprobe's descendants from before this start, such as the daemons of an earlier one.
+  std::vector<int> earlier_processes_;
+  int witness_ = 0;
+  Clock::time_point origin_;
+  std::optional<ExitStatus> status_;
+  std::optional<Millis> ready_;
+};
+
+}  // namespace
+
+EnvironmentChanges cold_caches(TempDir& scratch) {
+  EnvironmentChanges changes{{"CUDA_CACHE_PATH", scratch.make_subdirectory()}};
+  for (const cuda::CacheInfo& cache : cuda::framework_caches()) {
+    const std::string variable(cache.variable);
+    if (!cache.off_by_default || get_variable(variable.c_str())) {
+      changes[variable] = scratch.make_subdirectory();
+    }
+  }
+  return changes;
+}
+
+Recording record_command(const RecordOptions& options, TempDir& scratch, SignalRelay& relay) {
+  if (asks_a_server(options.until) && ServerProbe::is_up(options.until)) {
+    throw Error("{}{} answers before the command has started; stop the server that is there",
+                options.until.when == ReadyWhen::port ? "port " : "", options.until.condition);
+  }
+  return CommandRun(options, scratch, relay).run();
+}
+
+}  // namespace gpuprobe::record
