@@ -128,7 +128,9 @@ Attribution Attributor::wait_for_path(const std::string& path, LongWait wait) co
   }
   wait.holder = state->holder;
   wait.age = state->age;
-  wait.kind = state->holder.empty() && state->age ? WaitedFor::stale_lock : WaitedFor::lock;
+  // A lock that went away had an owner, seen or not.
+  const bool stale = state->holder.empty() && state->age && state->outlasted;
+  wait.kind = stale ? WaitedFor::stale_lock : WaitedFor::lock;
   return waiting_as(CauseKind::lock, std::move(wait));
 }
 

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "gpuprobe/inject/log_format.hpp"
+#include "gpuprobe/inject/recorder.hpp"
 
 namespace gpuprobe::inject {
 namespace {
@@ -48,7 +48,7 @@ void remember_own_path(char** environment) {
 
 void drop_unreachable_tracer(char** environment) {
   char* auditors = value_of(environment, "LD_AUDIT");
-  if (auditors != nullptr && own_path[0] != '\0' && !can_open_own_path()) {
+  if (auditors != nullptr && own_path[0] != '\0' && (shared_log().retired || !can_open_own_path())) {
     remove_from_list(auditors);
   }
 }

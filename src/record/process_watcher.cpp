@@ -180,7 +180,8 @@ bool ProcessWatcher::sample_thread(int tid, WatchedThread& thread, const Interva
   // A thread that has been woken, and waits for a processor, shows that only in its state.
   const bool unchanged = schedule == thread.schedule && last.state == ThreadState::blocked &&
                          (tid != pid_ || status_.state != 'R');
-  if (unchanged) {
+  // A wait is read twice: the first time, the memory map may not yet show what was loaded just before it.
+  if (std::exchange(thread.settled, unchanged) && unchanged) {
     return false;
   }
   const ThreadSample sample = observe(tid, thread, last, tick.end);

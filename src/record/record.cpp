@@ -63,6 +63,9 @@ class CommandRun {
       end_all_processes();
     }
     finish_output();
+    if (log_ && !living_processes().empty()) {
+      log_->retire();
+    }
     record_surroundings({.began = began, .cold = options_.cold}, recording_);
     return std::move(recording_);
   }

@@ -229,6 +229,10 @@ void Sampler::finish(Millis wall) {
     read_log(*options_.log, uploads_, objects_, unwinder_, recording_);
   }
   look_at_build_locks();
+  for (PathState& state : recording_.paths) {
+    const PathState at_end = describe_path(state.path, options_.root, began_);
+    state.outlasted = state.age && at_end.age == state.age;
+  }
   for (auto& [pid, watcher] : watchers_) {
     watcher.finish(std::max(wall, watcher.process().end));
   }

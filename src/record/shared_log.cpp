@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <thread>
+
 #include "gpuprobe/cuda/arch.hpp"
 #include "gpuprobe/inject/static_tls.hpp"
 #include "gpuprobe/util/error.hpp"
@@ -77,6 +79,13 @@ SharedLog::SharedLog(TempDir& scratch) {
 }
 
 SharedLog::~SharedLog() { ::munmap(log_, sizeof(inject::Log)); }
+
+void SharedLog::retire() {
+  log_->retired = true;
+  // A program whose exec is already under way must still find the tracer.
+  constexpr Millis time_for_an_exec(100);
+  std::this_thread::sleep_for(time_for_an_exec);
+}
 
 EnvironmentChanges SharedLog::environment() const {
   const std::string reserve = fmt::format("{}{}", inject::tls_tunable, inject::usual_tls_reserve);

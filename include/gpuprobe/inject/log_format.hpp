@@ -97,6 +97,8 @@ struct Log {
   /// Set once a wait for the GPU has followed a launch.
   std::atomic<bool> kernel_finished;
   std::atomic<bool> overflowed;
+  /// Set shortly before gpuprobe closes the tracer's file, so that no further program is told to load it.
+  std::atomic<bool> retired;
   alignas(64) std::atomic<std::uint64_t> records_used;
   std::atomic<std::uint64_t> data_used;
   std::array<Record, record_capacity> records;

@@ -42,6 +42,7 @@ class ProcessWatcher {
     int own_tid = 0;
     /// The kernel's counters, which change whenever the thread has run.
     std::string schedule;
+    bool settled = false;
     Millis cpu{};
     Millis last_ran{};
     std::unique_ptr<PerfSampler> perf;

@@ -14,9 +14,12 @@ struct PathState {
   std::optional<Millis> age;
   /// A process that has it locked or open.
   std::string holder;
+  /// It was still there, unchanged, when the recording ended.
+  bool outlasted = false;
 
   static void fields(auto& self, auto&& visit) {
     visit("path", self.path, "");
+    visit("outlasted", self.outlasted, "");
     visit("exists", self.exists, "");
     visit("age_ms", self.age, "");
     visit("holder", self.holder, "");

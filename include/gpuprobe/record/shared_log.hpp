@@ -42,6 +42,9 @@ class SharedLog {
   /// command.
   explicit SharedLog(TempDir& scratch);
   ~SharedLog();
+
+  /// For processes that outlive gpuprobe: the programs that they start from now on are not traced.
+  void retire();
   SharedLog(const SharedLog&) = delete;
   SharedLog& operator=(const SharedLog&) = delete;
 

@@ -1,0 +1,56 @@
+"""Real frameworks' starts under `run`, for the GPU tests and the benchmarks."""
+
+import subprocess
+import sys
+
+from support.harness import ROOT
+
+PROGRAMS = ROOT / "tests/programs/starts"
+VAGUE_KINDS = {"interpreter", "host_work", "waiting", "unattributed"}
+
+
+def profile_of(result, start=0):
+    return result.report["run"]["starts"][start]["profile"]
+
+
+def time_in(result, start=0, **wanted):
+    """The time of the causes that have all these values."""
+    causes = profile_of(result, start)["causes"]
+    return sum(cause["time_ms"] for cause in causes if wanted.items() <= cause.items())
+
+
+def named_share(result, start=0):
+    vague = sum(time_in(result, start, kind=kind) for kind in VAGUE_KINDS)
+    return 1 - vague / time_in(result, start)
+
+
+def cache_outcomes(result, start=0):
+    return {cache["name"]: cache["outcome"] for cache in profile_of(result, start)["caches"]}
+
+
+def printed_numbers(output, word):
+    return [float(line.split()[1]) for line in output.splitlines() if line.startswith(word + " ")]
+
+
+def make_model(probe):
+    """Returns the folder and the number of parameters."""
+    folder = probe.folder / "model"
+    command = [sys.executable, PROGRAMS / "make_model.py", folder]
+    return folder, int(subprocess.check_output(command, env=probe.environment()))
+
+
+def run_service(probe, model, *python_options):
+    command = [sys.executable, *python_options, PROGRAMS / "service.py", model, "stay"]
+    return probe("run", "--until", "^ready", "--", *command, save="service.json")
+
+
+def run_cold_and_warm(probe, framework):
+    env = {"JAX_COMPILATION_CACHE_DIR": probe.folder / "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
+    command = [sys.executable, PROGRAMS / f"compile_{framework}.py"]
+    options = ["--cold", "--repeat", 2, "--until", "^compiled"]
+    return probe("run", *options, "--", *command, env=env if framework == "jax" else {}, save=f"{framework}.json")
+
+
+def run_ranks(probe):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 4]
+    return probe("run", "--until", "^ready", "--", *torchrun, PROGRAMS / "ranks.py", save="ranks.json")
