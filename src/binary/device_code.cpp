@@ -1,5 +1,7 @@
 #include "gpuprobe/binary/device_code.hpp"
 
+#include <ar.h>
+
 #include <algorithm>
 
 #include "gpuprobe/binary/cubin.hpp"
@@ -25,8 +27,9 @@ DeviceCode read_static_archive(Reader& reader) {
   std::size_t images = 0;
   reader.pass(ar_magic.size(), "the archive header");
   while (!reader.peek(1).empty()) {
-    const std::string_view header = reader.take(60, "a member header");
-    const auto size = parse_integer<std::uint64_t>(trim(header.substr(48, 10)));
+    const std::string_view header = reader.take(sizeof(ar_hdr), "a member header");
+    const std::string_view size_field = header.substr(offsetof(ar_hdr, ar_size), sizeof(ar_hdr::ar_size));
+    const auto size = parse_integer<std::uint64_t>(trim(size_field));
     if (!size || !header.ends_with("`\n")) {
       throw Error("corrupt: bad member header before byte {}", reader.position());
     }

@@ -39,10 +39,16 @@ struct Landmarks {
   /// The records are `__fatBinC_Wrapper_t` from the toolkit's fatbinary_section.h.
   void find_registrations(std::string_view data, std::size_t size) {
     constexpr std::string_view magic = "\xB1\x43\x62\x46";
-    for (auto at = find_bytes(data, magic); at < size && at + 16 <= data.size();
+    struct Wrapper {
+      std::uint32_t magic;
+      std::uint32_t version;
+      std::uint64_t container;
+    };
+    for (auto at = find_bytes(data, magic); at < size && at + sizeof(Wrapper) <= data.size();
          at = find_bytes(data, magic, at + 1)) {
-      if (const auto version = value_at<std::uint32_t>(data, at + 4); version == 1 || version == 2) {
-        registered_addresses.insert(value_at<std::uint64_t>(data, at + 8));
+      const auto wrapper = value_at<Wrapper>(data, at);
+      if (wrapper.version == 1 || wrapper.version == 2) {
+        registered_addresses.insert(wrapper.container);
       }
     }
     check_image_count(registered_addresses.size());
@@ -107,7 +113,9 @@ void assign_by_section(std::vector<Module>& modules, const std::vector<std::pair
   for (Module& module : modules) {
     module.role = Role::on_demand;
     for (const auto& [range, role] : sections) {
-      module.role = module.extent.offset - range.offset < range.size ? role : module.role;
+      if (module.extent.offset - range.offset < range.size) {
+        module.role = role;
+      }
     }
   }
 }
@@ -141,10 +149,12 @@ void check_segments_fit(const std::vector<Elf64_Phdr>& segments, std::uint64_t s
 DeviceCode describe_elf(const Elf64_Ehdr& header, const std::vector<Elf64_Phdr>& segments) {
   const bool interpreted = std::any_of(segments.begin(), segments.end(),
                                        [](const Elf64_Phdr& segment) { return segment.p_type == PT_INTERP; });
-  DeviceCode code{.format = header.e_type == ET_EXEC || interpreted ? cuda::FileFormat::executable
-                                                                    : cuda::FileFormat::shared_library};
-  code.format = header.e_type == ET_REL ? cuda::FileFormat::object : code.format;
-  code.machine = machine_name(header.e_machine);
+  DeviceCode code{.format = cuda::FileFormat::shared_library, .machine = machine_name(header.e_machine)};
+  if (header.e_type == ET_REL) {
+    code.format = cuda::FileFormat::object;
+  } else if (header.e_type == ET_EXEC || interpreted) {
+    code.format = cuda::FileFormat::executable;
+  }
   return code;
 }
 

@@ -59,8 +59,8 @@ std::optional<std::string> ElfFile::interpreter() const {
 
 std::optional<std::uint64_t> ElfFile::offset_of(std::uint64_t address) const {
   for (const Elf64_Phdr& one : segments_) {
-    if (const std::uint64_t within = address - one.p_vaddr;
-        one.p_type == PT_LOAD && within < one.p_filesz && one.p_offset + within < size_) {
+    const std::uint64_t within = address - one.p_vaddr;
+    if (one.p_type == PT_LOAD && within < one.p_filesz && one.p_offset + within < size_) {
       return one.p_offset + within;
     }
   }
@@ -84,7 +84,9 @@ DynamicInfo ElfFile::dynamic() const {
                 entries.end());
   std::uint64_t strings = 0;
   for (const Elf64_Dyn& entry : entries) {
-    strings = entry.d_tag == DT_STRTAB ? entry.d_un.d_ptr : strings;
+    if (entry.d_tag == DT_STRTAB) {
+      strings = entry.d_un.d_ptr;
+    }
   }
   DynamicInfo info;
   for (const Elf64_Dyn& entry : entries) {
@@ -93,8 +95,10 @@ DynamicInfo ElfFile::dynamic() const {
       info.needed.push_back(text());
     } else if (entry.d_tag == DT_SONAME) {
       info.soname = text();
-    } else if (entry.d_tag == DT_RPATH || entry.d_tag == DT_RUNPATH) {
-      (entry.d_tag == DT_RPATH ? info.rpath : info.runpath) = text();
+    } else if (entry.d_tag == DT_RPATH) {
+      info.rpath = text();
+    } else if (entry.d_tag == DT_RUNPATH) {
+      info.runpath = text();
     } else if (entry.d_tag == DT_FLAGS_1) {
       info.no_default_paths = (entry.d_un.d_val & DF_1_NODEFLIB) != 0;
     }

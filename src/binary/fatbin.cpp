@@ -33,6 +33,9 @@ struct EntryHeader {
 static_assert(sizeof(EntryHeader) == 64);
 
 constexpr std::size_t container_header_size = 16;
+constexpr std::uint16_t ptx_kind = 1;
+constexpr std::uint16_t cubin_kind = 2;
+constexpr std::uint16_t lto_kind = 8;
 constexpr std::uint64_t lz4_flag = 0x2000;
 constexpr std::uint64_t zstd_flag = 0x8000;
 constexpr std::uint64_t specific_flag = 0x100000;
@@ -48,7 +51,7 @@ bool is_plausible(const EntryHeader& entry, std::uint64_t room) {
   return entry.layout >> 8U == 1 && entry.header_size >= sizeof entry && entry.header_size <= 1 * MiB &&
          entry.header_size <= room && entry.stored_size <= room - entry.header_size &&
          entry.compressed_size <= entry.stored_size && entry.uncompressed_size < 1024 * GiB &&
-         entry.arch <= 999 && (entry.arch >= 10 || entry.kind > 2);
+         entry.arch <= 999 && (entry.arch >= 10 || entry.kind > cubin_kind);
 }
 
 Image image_of(const EntryHeader& entry) {
@@ -58,11 +61,13 @@ Image image_of(const EntryHeader& entry) {
   if ((entry.flags & (specific_flag | family_flag)) != 0) {
     image.arch.suffix = (entry.flags & specific_flag) != 0 ? 'a' : 'f';
   }
-  if (entry.kind == 1) {
+  if (entry.kind == ptx_kind) {
     image.kind = Image::Kind::ptx;
     image.isa = {entry.major, entry.minor};
-  } else if (entry.kind == 2 || entry.kind == 8) {
-    image.kind = entry.kind == 2 ? Image::Kind::cubin : Image::Kind::lto_ir;
+  } else if (entry.kind == cubin_kind) {
+    image.kind = Image::Kind::cubin;
+  } else if (entry.kind == lto_kind) {
+    image.kind = Image::Kind::lto_ir;
   }
   return image;
 }
@@ -97,8 +102,12 @@ bool look_inside(const Image& image, const std::optional<std::string>& contents,
   }
   try {
     const CubinFacts facts = is_cubin(*contents) ? inspect_cubin(*contents) : CubinFacts{};
-    module.toolkit = facts.toolkit ? facts.toolkit : module.toolkit;
-    module.role = facts.relocatable ? Module::Role::relocatable : module.role;
+    if (facts.toolkit) {
+      module.toolkit = facts.toolkit;
+    }
+    if (facts.relocatable) {
+      module.role = Module::Role::relocatable;
+    }
     return facts.has_code;
   } catch (const Error&) {
     return true;  // what cannot be shown to be a stub is judged as code
@@ -153,7 +162,10 @@ void ContainerSearch::read_container(std::uint64_t limit) {
       return;
     }
   }
-  check_image_count(images_ += module.images.empty() ? 1U : 0U);
+  // An empty container counts as one image, so that the limit bounds the number of modules too.
+  if (module.images.empty()) {
+    check_image_count(++images_);
+  }
   toolkit_known_ = toolkit_known_ || (module.toolkit && !module.stub);
   modules_.push_back(std::move(module));
   skip_padding(limit);

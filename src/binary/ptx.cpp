@@ -39,10 +39,12 @@ void PtxBraces::feed(std::string_view text) {
   for (const char letter : text) {
     const State before = state_;
     if (state_ != State::code) {
-      const bool closes = state_ == State::block_comment
-                              ? previous_ == '*' && letter == '/'
-                              : letter == '\n' || (state_ == State::string && letter == '"');
-      state_ = closes ? State::code : state_;
+      const bool ends_block = state_ == State::block_comment && previous_ == '*' && letter == '/';
+      const bool ends_line = state_ != State::block_comment && letter == '\n';
+      const bool ends_string = state_ == State::string && letter == '"';
+      if (ends_block || ends_line || ends_string) {
+        state_ = State::code;
+      }
     } else if (previous_ == '/' && (letter == '/' || letter == '*')) {
       state_ = letter == '/' ? State::line_comment : State::block_comment;
     } else if (letter == '"') {

@@ -24,7 +24,9 @@ void use_local_gpus(report::Scan& scan) {
   }
   scan.archs.assign(archs.begin(), archs.end());
   scan.local_gpus = !archs.empty();
-  scan.driver = scan.driver || archs.empty() ? scan.driver : report::driver_release(local);
+  if (!scan.driver && scan.local_gpus) {
+    scan.driver = report::driver_release(local);
+  }
 }
 
 class ScanCommand : public Subcommand {

@@ -46,9 +46,15 @@ std::string Arch::str() const {
 
 std::optional<Version> Version::parse(std::string_view text) {
   const Strings parts = split(text, ".");
-  const auto major = parts.size() >= 2 ? parse_integer<unsigned short>(parts[0]) : std::nullopt;
-  const auto minor = major ? parse_integer<unsigned short>(parts[1]) : std::nullopt;
-  return minor ? std::optional(Version{*major, *minor}) : std::nullopt;
+  if (parts.size() < 2) {
+    return std::nullopt;
+  }
+  const auto major = parse_integer<unsigned short>(parts[0]);
+  const auto minor = parse_integer<unsigned short>(parts[1]);
+  if (!major || !minor) {
+    return std::nullopt;
+  }
+  return Version{*major, *minor};
 }
 
 std::string Version::str() const { return fmt::format("{}.{}", major, minor); }

@@ -75,7 +75,13 @@ std::optional<Version> release_that_dropped(Arch arch) {
   if (arch.number >= 75) {
     return std::nullopt;
   }
-  return Version{arch.number < 35 ? 11 : (arch.number < 50 ? 12 : 13), 0};
+  if (arch.number >= 50) {
+    return Version{13, 0};
+  }
+  if (arch.number >= 35) {
+    return Version{12, 0};
+  }
+  return Version{11, 0};
 }
 
 }  // namespace gpuprobe::cuda

@@ -55,11 +55,12 @@ std::string cost_evidence(const Target& target, const JitCost& cost) {
   if (cost.basis == Basis::measured) {
     return fmt::format("That takes {} on an empty cache (measured).", format_duration(cost.time));
   }
+  std::string sample;
+  if (cost.compiled_modules != 0) {
+    sample = fmt::format(" from {} of {} modules", cost.compiled_modules, target.jit_modules);
+  }
   return fmt::format("That takes {} to {} on an empty cache (estimated{}).", format_duration(cost.low),
-                     format_duration(cost.high),
-                     cost.compiled_modules != 0
-                         ? fmt::format(" from {} of {} modules", cost.compiled_modules, target.jit_modules)
-                         : "");
+                     format_duration(cost.high), sample);
 }
 
 Finding unsupported_finding(const Report& report, const File& file, const Target& target, Obstacle obstacle) {
@@ -139,11 +140,13 @@ void add_lesser_findings(const Report& report, const File& file, const Target& t
 Finding jit_finding(const Report& report, const File& file, const Target& target) {
   const JitCost cost = target.jit.value_or(JitCost());
   const std::string arch = target.arch.str();
-  Finding finding =
-      file_finding("ptx-jit", file, target,
-                   target.forced ? fmt::format("is compiled for {} because JIT is forced", arch)
-                                 : fmt::format("{}has no native code for {}{}", built_with(target), arch,
-                                               target.native_modules != 0 ? " in some modules" : ""));
+  std::string predicate = fmt::format("{}has no native code for {}", built_with(target), arch);
+  if (target.forced) {
+    predicate = fmt::format("is compiled for {} because JIT is forced", arch);
+  } else if (target.native_modules != 0) {
+    predicate += " in some modules";
+  }
+  Finding finding = file_finding("ptx-jit", file, target, predicate);
   finding.evidence.insert(
       finding.evidence.begin() + 1,
       {fmt::format("The driver compiles {} of PTX in {}{}.", format_decimal_bytes(target.jit_ptx_bytes),

@@ -42,7 +42,8 @@ void add_init_findings(const Report& report, const Driver& driver, Findings& fin
 void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu, Findings& findings) {
   const std::string label = gpu_label(gpu.index);
   const bool failed = failure_of(report, gpu.index) != nullptr;
-  if (const Board* board = find_board(report, gpu); board != nullptr && board->process_count > 0 && !failed) {
+  const Board* board = find_board(report, gpu);
+  if (board != nullptr && board->process_count > 0 && !failed) {
     findings.push_back(make_finding(
         "gpu-busy", label, fmt::format("{} is in use, which changes these figures", label),
         {fmt::format("NVML shows {} on it{}.",

@@ -17,7 +17,10 @@ namespace {
 constexpr std::size_t tar_block = 512;
 
 bool is_tar(std::string_view head) {
-  if (head.size() > 262 && head.substr(257).starts_with("ustar")) {
+  constexpr std::size_t magic_at = 257;
+  constexpr std::size_t checksum_at = 148;
+  constexpr unsigned checksum_size = 8;
+  if (head.size() > magic_at && head.substr(magic_at).starts_with("ustar")) {
     return true;
   }
   // The oldest format has no magic number, only a checksum, in which its own field counts as spaces.
@@ -26,8 +29,12 @@ bool is_tar(std::string_view head) {
       return total + static_cast<unsigned char>(byte);
     });
   };
-  return head.size() >= tar_block && parse_integer<unsigned>(trim(string_at(head.substr(148, 8), 0)), 8) ==
-                                         sum(head.substr(0, tar_block)) - sum(head.substr(148, 8)) + 8 * ' ';
+  if (head.size() < tar_block) {
+    return false;
+  }
+  const std::string_view field = head.substr(checksum_at, checksum_size);
+  const auto recorded = parse_integer<unsigned>(trim(string_at(field, 0)), 8);
+  return recorded == sum(head.substr(0, tar_block)) - sum(field) + checksum_size * ' ';
 }
 
 /// libarchive drops a name that it cannot convert to the locale's encoding, so headers are read under UTF-8.
@@ -147,9 +154,17 @@ struct Archive::Callbacks {
   static la_int64_t seek(archive* /*archive*/, void* client, la_int64_t offset, int whence) {
     Archive& self = *static_cast<Archive*>(client);
     const std::uint64_t size = self.range_.value_or(FileRange()).size;
-    const std::uint64_t wanted = (whence == SEEK_SET ? 0 : (whence == SEEK_CUR ? self.position_ : size)) +
-                                 static_cast<std::uint64_t>(offset);
-    return wanted > size ? ARCHIVE_FATAL : static_cast<la_int64_t>(self.position_ = wanted);
+    auto wanted = static_cast<std::uint64_t>(offset);
+    if (whence == SEEK_CUR) {
+      wanted += self.position_;
+    } else if (whence == SEEK_END) {
+      wanted += size;
+    }
+    if (wanted > size) {
+      return ARCHIVE_FATAL;
+    }
+    self.position_ = wanted;
+    return static_cast<la_int64_t>(wanted);
   }
 };
 
@@ -162,9 +177,10 @@ Archive::Archive(Source& source, Packing packing, std::optional<FileRange> range
   archive* handle = archive_.get();
   if (packing == Packing::tar) {
     archive_read_support_format_tar(handle);
+  } else if (packing == Packing::zip && range) {
+    archive_read_support_format_zip_seekable(handle);
   } else if (packing == Packing::zip) {
-    range ? archive_read_support_format_zip_seekable(handle)
-          : archive_read_support_format_zip_streamable(handle);
+    archive_read_support_format_zip_streamable(handle);
   } else if (packing == Packing::deb) {
     archive_read_support_format_ar(handle);
   } else {

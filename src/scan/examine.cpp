@@ -24,9 +24,31 @@ void recognise_inflated(Source& inflated, Examination examination,
   ++examination.depth;
   examination.range.reset();
   recognise(reader, examination, contents);
-  // The checksum comes last. Other data is not worth inflating.
+  // The checksum is at the end of the stream, so read on to it, unless the data is of no interest.
   if (contents.kind != Contents::Kind::other && !(contents.listing && contents.listing->error)) {
     reader.skip(UINT64_MAX);
+  }
+}
+
+/// A file that is neither a binary nor packed matters only as a part of an image.
+void recognise_plain(Reader& reader, const Examination& examination, Contents& contents) {
+  if (!examination.image_part) {
+    return;
+  }
+  const std::string_view head = reader.peek(binary::sniff_bytes);
+  if (head.find_first_not_of('\0') == std::string_view::npos) {
+    contents.kind = Contents::Kind::zeros;
+    return;
+  }
+  contents.document = reader.peek(head.size() < binary::sniff_bytes ? head.size() : largest_document);
+  examination.allowance.count_kept(contents.document.size());
+}
+
+void recognise_binary(Reader& reader, Contents& contents) {
+  contents.kind = Contents::Kind::binary;
+  binary::DeviceCode code = binary::read_device_code(reader);
+  if (binary::has_device_code(code)) {
+    contents.result.files.push_back({.code = std::move(code)});
   }
 }
 
@@ -35,18 +57,9 @@ void recognise(Reader& reader, const Examination& examination,
   const std::string_view head = reader.peek(binary::sniff_bytes);
   const auto packing = packing_of(head);
   if (packing != Packing::tar && binary::is_binary(head)) {
-    contents.kind = Contents::Kind::binary;
-    if (binary::DeviceCode code = binary::read_device_code(reader); binary::has_device_code(code)) {
-      contents.result.files.push_back({.code = std::move(code)});
-    }
+    recognise_binary(reader, contents);
   } else if (!packing && !is_gzip(head)) {
-    contents.kind = head.find_first_not_of('\0') == std::string_view::npos && examination.image_part
-                        ? Contents::Kind::zeros
-                        : Contents::Kind::other;
-    if (examination.image_part && contents.kind == Contents::Kind::other) {
-      contents.document = reader.peek(head.size() < binary::sniff_bytes ? head.size() : largest_document);
-      examination.allowance.count_kept(contents.document.size());
-    }
+    recognise_plain(reader, examination, contents);
   } else if (!examination.options.open_packages) {
     contents.kind = Contents::Kind::archive;
   } else if (examination.depth >= deepest_nesting) {
@@ -57,8 +70,11 @@ void recognise(Reader& reader, const Examination& examination,
   } else if (packing != Packing::compressed) {
     contents.kind = Contents::Kind::archive;
     contents.listing = std::make_shared<const Listing>(read_package(reader, *packing, examination));
-  } else if (Archive inflated(reader, Packing::compressed); inflated.next()) {
-    recognise_inflated(inflated, examination, contents);
+  } else {
+    Archive inflated(reader, Packing::compressed);
+    if (inflated.next()) {
+      recognise_inflated(inflated, examination, contents);
+    }
   }
 }
 
@@ -121,8 +137,8 @@ Contents examine_path(const std::string& path, const ExamineOptions& options, bo
     if (!input.range()) {
       Contents contents = examine_stream(input.source(), options);
       if (contents.kind != Contents::Kind::other && contents.result.unreadable.empty()) {
-        input.source().skip(
-            1 * MiB);  // the padding after an archive, so that its writer does not see a broken pipe
+        // Take the padding after an archive, so that its writer does not see a broken pipe.
+        input.source().skip(1 * MiB);
       }
       return contents;
     }

@@ -55,8 +55,10 @@ void FileTree::unpack(const Listing& listing, const report::Layer* layer) {
     const auto contents = listing.contents.find(index);
     Node node{entry.kind, entry.ownership, entry.link,
               contents != listing.contents.end() ? contents->second : nullptr, layer};
-    if (const Node* original = entry.kind == EntryKind::hardlink ? find(entry.link) : nullptr) {
-      node = *original;
+    if (entry.kind == EntryKind::hardlink) {
+      if (const Node* original = find(entry.link)) {
+        node = *original;
+      }
     }
     if (node.kind != EntryKind::directory) {
       remove_children(path);
@@ -89,7 +91,9 @@ std::string FileTree::resolve(std::string_view path) const {
     }
     const Strings target = split(node->second.link, "/");
     left.insert(left.end(), target.rbegin(), target.rend());
-    real = node->second.link.starts_with('/') ? "" : real;
+    if (node->second.link.starts_with('/')) {
+      real.clear();
+    }
   }
   return real;
 }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "gpuprobe/cuda/variables.hpp"
+#include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::scan {
 namespace {
@@ -16,18 +17,38 @@ struct Account {
   std::string home = "/";
 };
 
-/// The lines of /etc/passwd or /etc/group, each as its seven or four fields.
-std::vector<Strings> records_of(const FileTree& tree, const char* path) {
-  const FileTree::Node* node = tree.find(path);
-  std::vector<Strings> records;
-  for (const auto& line : split(node != nullptr && node->contents ? node->contents->document : "", "\n")) {
-    Strings& fields = records.emplace_back(1);
+/// A line of /etc/passwd or /etc/group. The two files share their first three fields.
+class AccountLine {
+ public:
+  explicit AccountLine(std::string_view line) : fields_(1) {
     for (const char letter : line) {
-      letter == ':' ? static_cast<void>(fields.emplace_back()) : fields.back().push_back(letter);
+      if (letter == ':') {
+        fields_.emplace_back();
+      } else {
+        fields_.back().push_back(letter);
+      }
     }
-    fields.resize(7);
+    fields_.resize(field_count);
   }
-  return records;
+
+  [[nodiscard]] const std::string& name() const { return fields_[name_field]; }
+  [[nodiscard]] const std::string& id() const { return fields_[id_field]; }
+  [[nodiscard]] const std::string& primary_group() const { return fields_[groups_field]; }
+  [[nodiscard]] Strings members() const { return split(fields_[groups_field], ","); }
+  [[nodiscard]] const std::string& home() const { return fields_[home_field]; }
+
+ private:
+  enum Field { name_field, password_field, id_field, groups_field, comment_field, home_field, field_count };
+  Strings fields_;
+};
+
+std::vector<AccountLine> account_lines(const FileTree& tree, const char* path) {
+  const FileTree::Node* node = tree.find(path);
+  if (node == nullptr || !node->contents) {
+    return {};
+  }
+  const Strings lines = split(node->contents->document, "\n");
+  return {lines.begin(), lines.end()};
 }
 
 Account account_of(const FileTree& tree, const std::string& setting) {
@@ -36,19 +57,18 @@ Account account_of(const FileTree& tree, const std::string& setting) {
   const std::string group = setting.substr(std::min(user.size() + 1, setting.size()));
   Account account{user == "root" ? 0 : number(user)};
   std::uint32_t primary = 0;
-  for (const Strings& entry : records_of(tree, "etc/passwd")) {
-    if (entry[0] == user || entry[2] == user) {
-      account = {number(entry[2]), {}, entry[5]};
-      primary = number(entry[3]).value_or(0);
-      user = entry[0];
+  for (const AccountLine& line : account_lines(tree, "etc/passwd")) {
+    if (line.name() == user || line.id() == user) {
+      account = {.uid = number(line.id()), .home = line.home()};
+      primary = number(line.primary_group()).value_or(0);
+      user = line.name();
       break;
     }
   }
   account.groups = {number(group).value_or(primary)};
-  for (const Strings& entry : records_of(tree, "etc/group")) {
-    const Strings members = split(entry[3], ",");
-    if (const auto gid = number(entry[2]);
-        gid && (entry[0] == group || std::find(members.begin(), members.end(), user) != members.end())) {
+  for (const AccountLine& line : account_lines(tree, "etc/group")) {
+    const auto gid = number(line.id());
+    if (gid && (line.name() == group || includes(line.members(), user))) {
       account.groups.insert(*gid);
     }
   }
@@ -56,9 +76,15 @@ Account account_of(const FileTree& tree, const std::string& setting) {
 }
 
 bool permits(const FileTree::Node& node, const Account& account, unsigned wanted) {
-  const unsigned shift =
-      node.ownership.uid == account.uid ? 6 : (account.groups.contains(node.ownership.gid) ? 3 : 0);
-  return (node.ownership.mode >> shift & wanted) == wanted;
+  constexpr unsigned owner_shift = 6;
+  constexpr unsigned group_shift = 3;
+  unsigned granted = node.ownership.mode;
+  if (node.ownership.uid == account.uid) {
+    granted >>= owner_shift;
+  } else if (account.groups.contains(node.ownership.gid)) {
+    granted >>= group_shift;
+  }
+  return (granted & wanted) == wanted;
 }
 
 std::optional<std::string> image_write_obstacle(const FileTree& tree, const Account& account,

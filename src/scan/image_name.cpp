@@ -26,8 +26,11 @@ std::vector<Strings> export_commands(const std::string& name, const ExamineOptio
   // skopeo asks a registry, which a mistyped file name must not lead to.
   if (contains(name, ":")) {
     Strings& skopeo = commands.emplace_back(Strings{"skopeo"});
-    if (const Strings platform = split(options.platform.value_or(""), "/"); !platform.empty()) {
-      skopeo.push_back("--override-arch=" + platform[platform.size() > 1 ? 1 : 0]);
+    const Strings platform = split(options.platform.value_or(""), "/");
+    if (!platform.empty()) {
+      // The form is OS/PROCESSOR[/VARIANT], or the processor alone.
+      const std::string& processor = platform.size() > 1 ? platform[1] : platform.front();
+      skopeo.push_back("--override-arch=" + processor);
     }
     skopeo.insert(skopeo.end(), {"copy", "--quiet", has_transport(name) ? name : "docker://" + name,
                                  "docker-archive:/dev/stdout"});

@@ -67,10 +67,11 @@ report::Target judge_target(const binary::DeviceCode& code, const binary::LoadCo
     count_module(target, chosen, selection);
   }
   for (const binary::Module& module : code.modules) {
-    if (const binary::Choice choice = module.role == binary::Module::Role::on_demand
-                                          ? binary::choose_image(module, conditions)
-                                          : binary::Choice{};
-        choice.fit == binary::Fit::jit) {
+    if (module.role != binary::Module::Role::on_demand) {
+      continue;
+    }
+    const binary::Choice choice = binary::choose_image(module, conditions);
+    if (choice.fit == binary::Fit::jit) {
       target.on_demand_ptx_bytes += choice.image->bytes;
     }
   }
@@ -95,13 +96,20 @@ void describe_contents(const binary::DeviceCode& code, report::File& file) {
   std::map<binary::Image::Kind, std::set<cuda::Arch>> archs;
   for (const binary::Module& module : code.modules) {
     const bool on_demand = module.role == binary::Module::Role::on_demand;
-    ++(on_demand ? file.on_demand_modules : file.modules);
+    if (on_demand) {
+      ++file.on_demand_modules;
+    } else {
+      ++file.modules;
+    }
     if (module.toolkit && !module.stub) {
       toolkits.insert(*module.toolkit);
     }
     for (const binary::Image& image : module.images) {
-      file.unknown_images += image.kind == binary::Image::Kind::unknown ? 1 : 0;
-      file.ptx_bytes += image.kind == binary::Image::Kind::ptx && !on_demand ? image.bytes : 0;
+      if (image.kind == binary::Image::Kind::unknown) {
+        ++file.unknown_images;
+      } else if (image.kind == binary::Image::Kind::ptx && !on_demand) {
+        file.ptx_bytes += image.bytes;
+      }
       if (!module.stub) {
         archs[image.kind].insert(image.arch);
       }

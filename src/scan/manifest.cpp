@@ -30,14 +30,18 @@ std::optional<std::string> sha256_of(const report::Json& digest) {
 std::optional<std::string> platform_of(const report::Json& json) {
   const std::string variant = text_of(member(json, "variant"));
   const std::string processor = text_of(member(json, "architecture"));
-  return processor.empty() ? std::nullopt
-                           : std::optional(fmt::format("{}/{}{}{}", text_of(member(json, "os")), processor,
-                                                       variant.empty() ? "" : "/", variant));
+  if (processor.empty()) {
+    return std::nullopt;
+  }
+  return fmt::format("{}/{}{}{}", text_of(member(json, "os")), processor, variant.empty() ? "" : "/",
+                     variant);
 }
 
 bool matches_platform(const std::optional<std::string>& platform, const std::string& asked) {
   std::string wanted = replace_all(replace_all(lower(asked), "x86_64", "amd64"), "aarch64", "arm64");
-  wanted = contains(wanted, "/") ? wanted : "linux/" + wanted;
+  if (!contains(wanted, "/")) {
+    wanted.insert(0, "linux/");
+  }
   return platform &&
          (platform == wanted || platform->starts_with(wanted + "/") || *platform + "/v8" == wanted);
 }
@@ -57,7 +61,7 @@ class ManifestReader {
   }
 
  private:
-  /// Other packages have a manifest.json too.
+  /// Returns whether the file is an image's manifest: other packages have a manifest.json too.
   bool read_manifest_file(const Contents& file) {
     const bool saved = trim(file.document).starts_with('[') && contains(file.document, "\"Config\"");
     const bool copied = contains(file.document, "\"schemaVersion\"") && store_.open("version");
@@ -115,8 +119,11 @@ class ManifestReader {
       }
       const report::Json manifest = blob(descriptor);
       const std::string label = name.empty() ? tag : name;
-      manifest.contains("manifests") ? read_index(manifest, label, depth + 1)
-                                     : read_oci_manifest(manifest, label);
+      if (manifest.contains("manifests")) {
+        read_index(manifest, label, depth + 1);
+      } else {
+        read_oci_manifest(manifest, label);
+      }
     }
   }
 

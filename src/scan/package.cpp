@@ -62,9 +62,10 @@ class PackageReader {
         source, [&](std::string_view data) { examination_.allowance.count_output(data.size()); });
     Contents contents = examine(counted_source, inner);
     try {
-      counted_source.skip(packing_ == Packing::zip && contents.result.unreadable.empty()
-                              ? UINT64_MAX
-                              : 0);  // up to its checksum
+      // A zip entry's checksum is tested only once the entry has been read to its end.
+      if (packing_ == Packing::zip && contents.result.unreadable.empty()) {
+        counted_source.skip(UINT64_MAX);
+      }
     } catch (const Refusal&) {
       throw;
     } catch (const Error& error) {
@@ -157,10 +158,17 @@ ScanResult scan_result_of(const FileTree& tree, const ExamineOptions& options) {
   std::map<const Contents*, Names> files;
   for (const auto& [path, node] : tree.nodes()) {
     const bool link = node.kind == ArchiveEntry::Kind::symlink;
-    if (const FileTree::Node* real = link ? tree.find(path) : &node; real != nullptr && real->contents) {
-      Names& names = files[real->contents.get()];
-      names.paths.insert(link || names.node != nullptr ? names.paths.end() : names.paths.begin(), "!" + path);
-      names.node = link || names.node != nullptr ? names.node : real;
+    const FileTree::Node* real = link ? tree.find(path) : &node;
+    if (real == nullptr || !real->contents) {
+      continue;
+    }
+    // A file goes by the first of its names that is not a symbolic link.
+    Names& names = files[real->contents.get()];
+    if (link || names.node != nullptr) {
+      names.paths.push_back("!" + path);
+    } else {
+      names.paths.insert(names.paths.begin(), "!" + path);
+      names.node = real;
     }
   }
   ScanResult all;
@@ -170,7 +178,9 @@ ScanResult scan_result_of(const FileTree& tree, const ExamineOptions& options) {
       if (file.path.empty()) {
         file.other_paths.assign(names.paths.begin() + 1, names.paths.end());
       }
-      file.layer = names.node->layer != nullptr && !file.layer ? *names.node->layer : file.layer;
+      if (!file.layer && names.node->layer != nullptr) {
+        file.layer = *names.node->layer;
+      }
     }
     all.absorb(std::move(result), names.paths.front());
   }
