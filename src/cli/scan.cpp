@@ -65,6 +65,7 @@ class ScanCommand : public Subcommand {
     }
     scan::SearchOptions options = files_.parsed();
     options.examine.platform = platform_.empty() ? std::nullopt : std::optional(platform_);
+    options.examine.survey = true;
     scan::ScanResult result = scan::search_targets(targets_, options);
     for (const scan::FoundFile& found : result.files) {
       std::vector<binary::LoadConditions> conditions;
@@ -77,6 +78,7 @@ class ScanCommand : public Subcommand {
     scan.files_seen = result.files_seen;
     scan.files_excluded = result.files_excluded;
     scan.images = std::move(result.images);
+    scan.installations = std::move(result.installations);
     report.unreadable = std::move(result.unreadable);
     report.scan = std::move(scan);
     return reporting_.finish(report, baseline ? &*baseline : nullptr);
@@ -86,7 +88,8 @@ class ScanCommand : public Subcommand {
   [[nodiscard]] report::Scan parse_settings() const {
     report::Scan scan{
         .archs = archs_.empty() ? std::vector<cuda::Arch>() : cuda::parse_architectures(join(archs_, ",")),
-        .driver = driver_.empty() ? std::nullopt : std::optional(cuda::parse_driver(driver_))};
+        .driver = driver_.empty() ? std::nullopt : std::optional(cuda::parse_driver(driver_)),
+        .driver_branch = cuda::parse_driver_branch(driver_)};
     if (!calibration_.empty()) {
       scan.calibration = scan::calibrated_rate(report::load_report(calibration_));
     }

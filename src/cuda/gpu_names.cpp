@@ -134,11 +134,17 @@ std::vector<Arch> parse_architectures(std::string_view text) {
   return archs;
 }
 
-Version parse_driver(std::string_view text) {
+std::optional<int> parse_driver_branch(std::string_view text) {
+  constexpr int lowest_branch = 100;
   const std::string lowered = lower(trim(text));
   const std::string number = lowered.substr(lowered.starts_with('r') ? 1 : 0);
   const auto major = parse_integer<int>(number.substr(0, number.find('.')));
-  const auto release = major >= 100 ? release_of_branch(major.value_or(0)) : Version::parse(number);
+  return major >= lowest_branch ? major : std::nullopt;
+}
+
+Version parse_driver(std::string_view text) {
+  const auto branch = parse_driver_branch(text);
+  const auto release = branch ? release_of_branch(*branch) : Version::parse(trim(text));
   if (!release || release->major < 8) {
     throw Error(
         "--driver does not know '{}'; give a driver version such as 535 or 535.104.05, or its CUDA version "

@@ -61,6 +61,13 @@ std::optional<int> branch_of_release(Version release) {
   return found != nullptr ? std::optional(found->branch) : std::nullopt;
 }
 
+std::optional<int> branch_of_major(int major) {
+  // These two were released with a later driver than the branch that first read their PTX.
+  static const std::map<int, int> released_with{{10, 410}, {11, 450}};
+  const auto found = released_with.find(major);
+  return found != released_with.end() ? found->second : branch_of_release({major, 0});
+}
+
 std::optional<Version> first_release_for(Arch arch) {
   static const std::map<int, Version> first{
       {30, {4, 2}},   {35, {5, 0}},   {37, {6, 5}},   {50, {6, 0}},   {52, {6, 5}},   {53, {7, 0}},

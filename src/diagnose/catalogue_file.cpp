@@ -25,8 +25,45 @@ std::vector<FindingInfo> file_catalogue() {
        "Nothing, unless the program fails with error 209."},
       {"driver-too-old", warning, "The file was built for a newer driver",
        "Its toolkit belongs to a later major release than the driver supports, so its runtime is likely to "
-       "fail with error 35.",
+       "fail with error 35. It is an error when `scan` finds that of a named file, of an environment's main "
+       "package or of all the code in a target, when an image's NVIDIA_REQUIRE_CUDA rules the driver out, "
+       "and for error 227.",
        "Upgrade the driver, or install NVIDIA's forward-compatibility package."},
+      {"library-missing", error, "A CUDA library is missing",
+       "A file needs a CUDA library that is not where the loader looks, so the program fails or falls back "
+       "to the CPU. For `scan` it is a warning where the machine or a start-up script may yet supply the "
+       "library, and info for a part of a package that may go unused.",
+       "Install the library, or add its directory to LD_LIBRARY_PATH."},
+      {"library-shadowed", error, "One copy of a CUDA library hides another",
+       "The loader takes another copy than the one that a package came with, mostly because of "
+       "LD_LIBRARY_PATH. It is an error if that copy lacks symbols that are needed, a warning if it is only "
+       "older or a framework may recover, and otherwise info.",
+       "Take the directory of the other copy off LD_LIBRARY_PATH."},
+      {"library-too-old", error, "A CUDA library is older than its user needs",
+       "It has the right name and lacks symbols that were added in a later release, and there is no other "
+       "copy. It is milder for a file that may go unused.",
+       "Upgrade the library to the release that its user was built with."},
+      {"package-conflict", warning, "Two packages overwrote each other",
+       "They install different files at one path, as the wheels of cuDNN and NCCL for different CUDA "
+       "releases do. Whichever was installed last now serves both.",
+       "Uninstall both, then install only the one that the framework requires."},
+      {"no-gpu-code", warning, "There is no code for the GPU",
+       "The framework is a build for the CPU alone. It is info beside another package that can use the GPU.",
+       "Install a build with CUDA support."},
+      {"compile-failed", error, "A compiler failed",
+       "NVRTC, nvJitLink, ptxas, nvcc or the driver's own compiler (error 218) rejected its input, so the "
+       "time that it took gave no kernel.",
+       "Read the compiler's message in the program's output."},
+      {"compiler-mismatch", error, "A compiler does not know this GPU",
+       "A ptxas, NVRTC, nvJitLink or nvcc is from a CUDA release before this GPU, or from one that has "
+       "dropped it. For `scan` it is a warning unless the compiler was named, since the program may compile "
+       "nothing, and info if nothing is known to run it and another copy fits.",
+       "Use a compiler from a CUDA release that targets this GPU."},
+      {"build-tools-missing", warning, "Triton lacks a C compiler or Python's headers",
+       "Triton builds a C extension before its first kernel, so torch.compile fails without them. It is info "
+       "outside an image, since another machine may have them.",
+       "Install gcc, the C library's headers and Python's: on Debian and Ubuntu, gcc, libc6-dev and "
+       "python3-dev."},
       {"unreadable-input", error, "Some input could not be read",
        "A file, layer or stream is truncated, corrupt, forbidden or past a limit. What it holds is unknown, "
        "so the exit status is 2 whatever the gate says.",

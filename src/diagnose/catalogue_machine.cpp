@@ -11,7 +11,8 @@ std::vector<FindingInfo> machine_catalogue() {
        "Install the NVIDIA driver. A container must be started with GPU access, such as `docker run --gpus "
        "all`."},
       {"stub-driver", error, "The toolkit's stub stands in for the driver",
-       "The libcuda that was loaded is meant only for linking; every call returns error 34.",
+       "The libcuda that was loaded is meant only for linking; every call returns error 34. It is a warning "
+       "when only programs that open libcuda.so, and not libcuda.so.1, would get the stub.",
        "Take the stubs directory out of LD_LIBRARY_PATH and the loader's configuration, and make sure that a "
        "real driver is installed."},
       {"driver-mismatch", error, "libcuda and the kernel module differ",
@@ -30,26 +31,29 @@ std::vector<FindingInfo> machine_catalogue() {
        "libcuda loaded, but it lists no device or cannot open one.",
        "Check CUDA_VISIBLE_DEVICES, the permissions of /dev/nvidia*, and that `nvidia-smi` lists a GPU."},
       {"fabric-not-ready", error, "The NVLink fabric is not ready",
-       "On NVSwitch machines CUDA starts only after the fabric manager has (error 802).",
+       "On NVSwitch machines CUDA starts only after the fabric manager has (errors 802 and 919).",
        "Start nvidia-fabricmanager, in the same version as the driver."},
       {"mig-no-instance", error, "MIG is on, with no instance",
        "CUDA cannot use such a GPU. It is a warning when other GPUs work.",
        "Create an instance with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG off."},
       {"mps-unavailable", error, "MPS cannot be used",
-       "An MPS daemon is in the way, but it does not serve this user (errors 805 to 809, or a hang).",
+       "An MPS daemon is in the way, but it does not serve this user (errors 805 to 809, or a hang), or has "
+       "terminated the client (error 810).",
        "Run as the daemon's user, or point CUDA_MPS_PIPE_DIRECTORY at an empty directory to bypass it."},
       {"mps-active", info, "An MPS daemon may be serving this user",
        "Contexts made through MPS take a different time and amount of memory.",
        "Nothing, unless you compare with a machine without MPS."},
       {"uvm-fault", error, "The unified memory module may be at fault",
-       "cuInit fails with error 3 in a fresh process while NVML works and nvidia_uvm has HMM on. Some "
-       "kernels and drivers do not agree on HMM.",
-       "Look for nvidia-uvm in the kernel log, then try loading nvidia_uvm with uvm_disable_hmm=1."},
+       "cuInit fails with error 999 because nvidia_uvm is missing or wedged, as after a suspend. Or it fails "
+       "with error 3 in a fresh process while NVML works and nvidia_uvm has HMM on, on which some kernels "
+       "and drivers do not agree.",
+       "Look for nvidia-uvm in the kernel log, then load nvidia_uvm again; for error 3, with "
+       "uvm_disable_hmm=1."},
       {"jit-compiler-missing", error, "The driver's PTX compiler is missing",
        "libnvidia-ptxjitcompiler could not be loaded (error 221).",
        "Install the whole driver. A container needs `compute` in NVIDIA_DRIVER_CAPABILITIES."},
       {"runtime-too-new", error, "The runtime needs a newer driver",
-       "The libcudart given with --runtime returned error 35 or 36.",
+       "A CUDA runtime, the program's own or the one given with --runtime, returned error 35 or 36.",
        "Upgrade the driver, or use an older runtime."},
       {"persistence-off", warning, "Persistence mode is off",
        "The driver sets the GPU up again for each process that finds it idle. It is info while driver init "

@@ -2,6 +2,7 @@
 
 #include "gpuprobe/diagnose/diff_rules.hpp"
 #include "gpuprobe/diagnose/file_rules.hpp"
+#include "gpuprobe/diagnose/installation_rules.hpp"
 #include "gpuprobe/diagnose/rules.hpp"
 #include "gpuprobe/diagnose/run_rules.hpp"
 #include "gpuprobe/util/error.hpp"
@@ -45,7 +46,7 @@ Diagnosis diagnosis_for(Command command) {
                         variable_findings, machine_findings},
               .summary = init_summary};
     case Command::scan:
-      return {.rules = {unreadable_findings, file_findings, image_cache_findings, image_variable_findings},
+      return {.rules = {scan_findings, image_cache_findings, image_variable_findings},
               .summary = scan_summary};
     case Command::run:
       return {.rules = {run_findings, run_cache_findings, variable_findings}, .summary = run_summary};

@@ -16,8 +16,8 @@ class FailureCase {
         doing_(failure.phase == PhaseName() ? "start-up" : phase_label(failure.phase)) {}
 
   [[nodiscard]] Finding explain() const {
-    for (const auto rule :
-         {&FailureCase::wrong_library, &FailureCase::blocked_machine, &FailureCase::known_error}) {
+    for (const auto rule : {&FailureCase::wrong_library, &FailureCase::blocked_machine,
+                            &FailureCase::known_cause, &FailureCase::busy_gpu}) {
       if (auto finding = (this->*rule)()) {
         return *finding;
       }
@@ -55,6 +55,31 @@ class FailureCase {
                : "No NVIDIA kernel module is loaded.";
   }
 
+  [[nodiscard]] bool failed_in_init() const {
+    return failure_.phase == Phase::driver_init && code_ != cuda::ErrorCode::success;
+  }
+
+  [[nodiscard]] Strings library_evidence() const {
+    return {fmt::format("The loader chose {}.", library_.path), module_evidence()};
+  }
+
+  /// The finding of an error in the table, whether that was the error or the machine points to the same
+  /// cause.
+  [[nodiscard]] Finding found_as(const cuda::KnownError& error) const {
+    Finding finding =
+        found(error.finding, replace_all(error.summary, "{}", subject_), evidence_for(error.finding));
+    finding.severity = Severity::error;
+    if (!error.remedy.empty()) {
+      finding.remedy = error.remedy;
+    }
+    if (!error.command.empty()) {
+      finding.commands = {std::string(error.command)};
+    }
+    return finding;
+  }
+
+  [[nodiscard]] Finding found_as(cuda::ErrorCode code) const { return found_as(*cuda::known_error(code)); }
+
   [[nodiscard]] std::optional<Finding> wrong_library() const {
     if (failure_.kind == Failure::Kind::load_error && failure_.phase == Phase::driver_load) {
       Strings evidence{module_evidence()};
@@ -63,26 +88,22 @@ class FailureCase {
       }
       return found("no-driver", "the NVIDIA driver's libcuda.so.1 could not be loaded", evidence);
     }
-    const Strings evidence{fmt::format("The loader chose {}.", library_.path), module_evidence()};
     if (code_ == cuda::ErrorCode::stub_library) {
-      return found("stub-driver", "the libcuda that was loaded is the toolkit's stub, not a driver",
-                   evidence);
+      return found_as(code_);
     }
-    const bool in_init = failure_.phase == Phase::driver_init && code_ != cuda::ErrorCode::success;
-    if (in_init && report_.host && report_.host->wsl && !contains(library_.path, "/wsl/")) {
+    if (failed_in_init() && report_.host && report_.host->wsl && !contains(library_.path, "/wsl/")) {
       return found("wsl-wrong-driver", "under WSL, a Linux libcuda was loaded in place of Windows' own",
-                   {evidence.front()});
+                   {library_evidence().front()});
     }
-    if (code_ == cuda::ErrorCode::compat_not_supported_on_device ||
-        (code_ == cuda::ErrorCode::system_driver_mismatch && contains(library_.path, "compat"))) {
-      return found("compat-driver", "the forward-compatibility libcuda does not work on this machine",
-                   evidence);
+    const bool compat = contains(library_.path, "compat");
+    const bool mismatch = code_ == cuda::ErrorCode::system_driver_mismatch;
+    if (code_ == cuda::ErrorCode::compat_not_supported_on_device || (mismatch && compat)) {
+      return found_as(cuda::ErrorCode::compat_not_supported_on_device);
     }
     const bool differ = library_.version && driver_.kernel_module_version &&
                         library_.version != driver_.kernel_module_version;
-    if (code_ == cuda::ErrorCode::system_driver_mismatch ||
-        (in_init && differ && !contains(library_.path, "compat"))) {
-      return found("driver-mismatch", "libcuda does not match the kernel module", evidence);
+    if (mismatch || (failed_in_init() && differ && !compat)) {
+      return found_as(cuda::ErrorCode::system_driver_mismatch);
     }
     return std::nullopt;
   }
@@ -107,57 +128,82 @@ class FailureCase {
     return evidence;
   }
 
+  [[nodiscard]] Strings uvm_evidence() const {
+    Strings evidence{has_uvm_node() ? "/dev/nvidia-uvm is there."
+                                    : "There is /dev/nvidiactl, and no /dev/nvidia-uvm."};
+    if (!driver_.boards.empty()) {
+      evidence.emplace_back("NVML, which does not use that module, works.");
+    }
+    return evidence;
+  }
+
+  /// What the machine shows about a cause.
+  [[nodiscard]] Strings evidence_for(std::string_view finding) const {
+    if (finding == "stub-driver" || finding == "compat-driver" || finding == "driver-mismatch") {
+      return library_evidence();
+    }
+    if (finding == "no-gpu") {
+      return no_gpu_evidence();
+    }
+    if (finding == "uvm-fault") {
+      return uvm_evidence();
+    }
+    const auto waiting = std::count_if(driver_.boards.begin(), driver_.boards.end(),
+                                       [](const Board& board) { return board.fabric_ready == false; });
+    if (finding == "fabric-not-ready" && waiting != 0) {
+      return {fmt::format("NVML shows {} outside the fabric.",
+                          counted(static_cast<std::size_t>(waiting), "GPU"))};
+    }
+    if (finding == "mps-unavailable" && driver_.mps) {
+      return {fmt::format("Its pipe is in {}{}.", driver_.mps->pipe_directory,
+                          driver_.mps->other_user ? ", and belongs to another user" : "")};
+    }
+    if ((finding == "runtime-too-new" || finding == "driver-too-old") && library_.cuda_version) {
+      return {fmt::format("The driver supports CUDA {}.", library_.cuda_version->str())};
+    }
+    return {};
+  }
+
+  /// Causes that the error's number does not give, or gives too broadly.
   [[nodiscard]] std::optional<Finding> blocked_machine() const {
     const bool starting = failure_.phase == Phase::driver_init || failure_.phase == Phase::context_create;
-    if (code_ == cuda::ErrorCode::system_not_ready) {
-      const auto waiting = std::count_if(driver_.boards.begin(), driver_.boards.end(),
-                                         [](const Board& board) { return board.fabric_ready == false; });
-      return found("fabric-not-ready", "the NVLink fabric is not ready",
-                   waiting != 0 ? Strings{fmt::format("NVML shows {} outside the fabric.",
-                                                      counted(static_cast<std::size_t>(waiting), "GPU"))}
-                                : Strings());
-    }
-    if (cuda::is_mps_error(code_) ||
-        (starting && failure_.kind == Failure::Kind::hang && driver_.mps && driver_.mps->other_user)) {
-      return found("mps-unavailable", "the MPS daemon does not serve this user",
-                   driver_.mps
-                       ? Strings{fmt::format("Its pipe is in {}{}.", driver_.mps->pipe_directory,
-                                             driver_.mps->other_user ? ", and belongs to another user" : "")}
-                       : Strings());
+    if (starting && failure_.kind == Failure::Kind::hang && driver_.mps && driver_.mps->other_user) {
+      return found_as(cuda::ErrorCode::mps_connection_failed);
     }
     const bool all_empty = !driver_.boards.empty() &&
                            std::all_of(driver_.boards.begin(), driver_.boards.end(), is_empty_mig_board);
     if (code_ == cuda::ErrorCode::no_device && all_empty) {
       return found("mig-no-instance", "MIG is on, but there is no MIG instance");
     }
-    if (code_ == cuda::ErrorCode::no_device ||
-        (failure_.phase == Phase::driver_init && code_ != cuda::ErrorCode::success &&
-         !driver_.inaccessible_nodes.empty())) {
-      return found("no-gpu", "the driver finds no GPU that it can use", no_gpu_evidence());
+    if (failed_in_init() && !driver_.inaccessible_nodes.empty() && cuda::known_error(code_) == nullptr) {
+      return found_as(cuda::ErrorCode::no_device);
     }
-    if (code_ == cuda::ErrorCode::not_initialized && failure_.phase == Phase::driver_init &&
-        driver_.uvm_hmm == true && !driver_.boards.empty()) {
+    if (code_ == cuda::ErrorCode::not_initialized && failed_in_init() && driver_.uvm_hmm == true &&
+        !driver_.boards.empty()) {
       return found("uvm-fault", "cuInit fails in a fresh process although NVML works",
                    {"nvidia_uvm is loaded with HMM allowed."});
     }
     return std::nullopt;
   }
 
-  [[nodiscard]] std::optional<Finding> known_error() const {
-    if (code_ == cuda::ErrorCode::jit_compiler_not_found) {
-      return found("jit-compiler-missing", "the driver cannot load libnvidia-ptxjitcompiler");
+  [[nodiscard]] bool has_uvm_node() const { return includes(driver_.device_nodes, "/dev/nvidia-uvm"); }
+
+  [[nodiscard]] cuda::Circumstance circumstance() const {
+    if (!failed_in_init() || !includes(driver_.device_nodes, "/dev/nvidiactl")) {
+      return cuda::Circumstance::any;
     }
-    if (code_ == cuda::ErrorCode::unsupported_ptx_version) {
-      return found("ptx-too-new", fmt::format("the driver is too old for the PTX of {}", subject_));
+    if (!has_uvm_node()) {
+      return cuda::Circumstance::init_without_uvm;
     }
-    if ((code_ == cuda::ErrorCode::insufficient_driver ||
-         code_ == cuda::ErrorCode::call_requires_newer_driver) &&
-        (failure_.phase == Phase::cuda_malloc_bare || failure_.phase == Phase::cuda_malloc_in_context)) {
-      return found("runtime-too-new", "the runtime needs a newer driver",
-                   library_.cuda_version
-                       ? Strings{fmt::format("The driver supports CUDA {}.", library_.cuda_version->str())}
-                       : Strings());
-    }
+    return driver_.nvml_error ? cuda::Circumstance::any : cuda::Circumstance::init_with_uvm;
+  }
+
+  [[nodiscard]] std::optional<Finding> known_cause() const {
+    const cuda::KnownError* error = cuda::known_error(code_, circumstance());
+    return error != nullptr ? std::optional(found_as(*error)) : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<Finding> busy_gpu() const {
     const Gpu* gpu = find_gpu(report_, failure_.gpu.value_or(-1));
     const Board* board = gpu != nullptr ? find_board(report_, *gpu) : nullptr;
     if ((code_ == cuda::ErrorCode::device_unavailable || code_ == cuda::ErrorCode::out_of_memory) &&

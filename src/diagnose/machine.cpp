@@ -57,6 +57,16 @@ void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu
   }
 }
 
+Finding dev_name_stub_finding(const std::string& stub) {
+  Finding finding = make_finding(
+      "stub-driver", "driver", "a program that opens libcuda.so gets the toolkit's stub",
+      {fmt::format("The first libcuda.so on LD_LIBRARY_PATH is {}.", stub),
+       "libcuda.so.1 is the real driver, so only programs that use the shorter name, as Numba can, fail."});
+  finding.severity = Severity::warning;
+  finding.remedy = fmt::format("Take {} off LD_LIBRARY_PATH.", stub.substr(0, stub.rfind('/')));
+  return finding;
+}
+
 }  // namespace
 
 Findings machine_findings(const Report& report) {
@@ -83,6 +93,9 @@ Findings machine_findings(const Report& report) {
                                     "a forward-compatibility libcuda is in use, and works",
                                     {fmt::format("The loader chose {}.", driver.library->path)}));
     findings.back().severity = Severity::info;
+  }
+  if (driver.stub_on_path) {
+    findings.push_back(dev_name_stub_finding(*driver.stub_on_path));
   }
   if (driver.mps && !driver.mps->other_user) {
     findings.push_back(

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "gpuprobe/diagnose/file_rules.hpp"
+#include "gpuprobe/diagnose/installation_rules.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
@@ -34,11 +35,32 @@ std::string arch_summary(const Report& report, cuda::Arch arch) {
   return fmt::format("On {}, {}.", arch.str(), listing(parts));
 }
 
+/// The worst thing that stands between a target and the GPU, whatever its device code.
+std::optional<std::string> obstacle_summary(const Report& report) {
+  const Findings findings = installation_findings(report);
+  const Finding* worst = nullptr;
+  for (const Finding& finding : findings) {
+    const bool obstacle = finding.severity > Severity::info && finding.code != "no-bytecode";
+    if (obstacle && (worst == nullptr || finding.severity > worst->severity)) {
+      worst = &finding;
+    }
+  }
+  if (worst == nullptr) {
+    return std::nullopt;
+  }
+  return fmt::format("Use of the GPU {} fail: {}.", worst->severity == Severity::error ? "will" : "may",
+                     worst->summary);
+}
+
 }  // namespace
 
 std::string scan_summary(const Report& report) {
   const Scan scan = report.scan.value_or(Scan());
   Strings sentences;
+  const auto obstacle = obstacle_summary(report);
+  if (obstacle) {
+    sentences.push_back(*obstacle);
+  }
   if (!report.unreadable.empty()) {
     sentences.push_back(fmt::format("{} could not be read, so this result is incomplete.",
                                     counted(report.unreadable.size(), "input")));
@@ -50,6 +72,9 @@ std::string scan_summary(const Report& report) {
         fmt::format("Device code was found in {}. With --arch, gpuprobe says how it would load.",
                     counted(report.files.size(), "file")));
   } else {
+    if (obstacle) {
+      sentences.emplace_back("The rest is about the device code alone.");
+    }
     for (const cuda::Arch arch : scan.archs) {
       sentences.push_back(arch_summary(report, arch));
     }

@@ -30,7 +30,31 @@ std::optional<MpsPipe> find_mps() {
   return MpsPipe{directory, status.st_uid != 0 && status.st_uid != ::geteuid()};
 }
 
+bool is_stub(const fs::path& library) {
+  std::error_code problem;
+  const fs::path real = fs::canonical(library, problem);
+  if (real.parent_path().filename() == "stubs") {
+    return true;
+  }
+  // A copy that lies elsewhere is known by the name of its source file, in its symbol table.
+  constexpr std::size_t largest_stub = 1 * MiB;
+  using namespace std::string_view_literals;
+  return fs::file_size(real, problem) <= largest_stub &&
+         contains(read_system_file(real, largest_stub).value_or(""), "\0stub.c\0"sv);
+}
+
 }  // namespace
+
+std::optional<std::string> stub_on_library_path() {
+  for (const auto& folder : split(get_variable("LD_LIBRARY_PATH").value_or(""), ":;")) {
+    const fs::path library = fs::path(folder) / "libcuda.so";
+    std::error_code problem;
+    if (fs::is_regular_file(library, problem)) {
+      return is_stub(library) ? std::optional(library.string()) : std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
 
 DriverFile describe_driver_file(const std::string& path) {
   std::error_code problem;

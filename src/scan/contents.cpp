@@ -1,5 +1,7 @@
 #include "gpuprobe/scan/contents.hpp"
 
+#include "gpuprobe/scan/kept_files.hpp"
+
 namespace gpuprobe::scan {
 namespace {
 
@@ -26,8 +28,9 @@ std::size_t EntryLog::add(const ArchiveEntry& entry) {
       .append(entry.link);
   last_path_ = entry.path;
   ++count_;
-  // Directories and links are later kept under their whole names.
-  return bytes_.size() - before + (entry.kind == ArchiveEntry::Kind::file ? 0 : logged.shared);
+  // Directories, links and some files are later kept under their whole names.
+  const bool kept = entry.kind != ArchiveEntry::Kind::file || is_kept_by_name(entry.path);
+  return bytes_.size() - before + (kept ? logged.shared : 0);
 }
 
 void EntryLog::replay(const std::function<void(std::size_t, const ArchiveEntry&)>& visit) const {

@@ -1,6 +1,8 @@
 #include "gpuprobe/scan/examine.hpp"
 
+#include "gpuprobe/binary/elf.hpp"
 #include "gpuprobe/binary/selection.hpp"
+#include "gpuprobe/scan/kept_files.hpp"
 #include "gpuprobe/scan/package.hpp"
 #include "gpuprobe/scan/sources.hpp"
 #include "gpuprobe/util/gzip.hpp"
@@ -23,6 +25,7 @@ void recognise_inflated(Source& inflated, Examination examination,
   contents.compressed = true;
   ++examination.depth;
   examination.range.reset();
+  examination.path_in_layer = {};
   recognise(reader, examination, contents);
   // The checksum is at the end of the stream, so read on to it, unless the data is of no interest.
   if (contents.kind != Contents::Kind::other && !(contents.listing && contents.listing->error)) {
@@ -30,9 +33,15 @@ void recognise_inflated(Source& inflated, Examination examination,
   }
 }
 
-/// A file that is neither a binary nor packed matters only as a part of an image.
+/// A file that is neither a binary nor packed matters only to an image.
 void recognise_plain(Reader& reader, const Examination& examination, Contents& contents) {
   if (!examination.image_part) {
+    const std::string_view path = examination.path_in_layer;
+    if (is_kept_as_text(path)) {
+      const std::size_t head = reader.peek(binary::sniff_bytes).size();
+      contents.document = kept_text(path, reader.peek(head < binary::sniff_bytes ? head : largest_kept_text));
+      examination.allowance.count_kept(contents.document.size());
+    }
     return;
   }
   const std::string_view head = reader.peek(binary::sniff_bytes);
@@ -52,11 +61,50 @@ void recognise_binary(Reader& reader, Contents& contents) {
   }
 }
 
+std::uint64_t bytes_of(const binary::Linkage& linkage) {
+  std::uint64_t bytes = sizeof linkage;
+  const auto add = [&](const Strings& names) {
+    for (const auto& name : names) {
+      bytes += sizeof(std::string) + name.size();
+    }
+  };
+  const binary::DynamicInfo& dynamic = linkage.dynamic;
+  add({dynamic.soname.value_or(""), dynamic.rpath.value_or(""), dynamic.runpath.value_or("")});
+  add(dynamic.needed);
+  add(linkage.exports.value_or(Strings()));
+  for (const auto& library : linkage.imports) {
+    add(library.second);
+  }
+  return bytes;
+}
+
+/// An ELF file in a layer cannot be opened again, so what the loader would read is noted in the same pass.
+void recognise_layer_binary(Reader& reader, const Examination& examination, Contents& contents) {
+  binary::ElfExcerpt excerpt(reader.peek(binary::sniff_bytes));
+  const bool compiler = cuda::compiler_named(base_name(examination.path_in_layer)).has_value();
+  BannerSearch banner;
+  WatchedSource watched(reader, [&](std::string_view data) {
+    excerpt.feed(data);
+    if (compiler) {
+      banner.feed(data);
+    }
+  });
+  Reader watched_reader(watched);
+  recognise_binary(watched_reader, contents);
+  contents.compiler_release = banner.release();
+  if (auto linkage = excerpt.linkage()) {
+    examination.allowance.count_kept(bytes_of(*linkage));
+    contents.linkage = std::make_shared<const binary::Linkage>(std::move(*linkage));
+  }
+}
+
 void recognise(Reader& reader, const Examination& examination,
                Contents& contents) {  // NOLINT(misc-no-recursion)
   const std::string_view head = reader.peek(binary::sniff_bytes);
   const auto packing = packing_of(head);
-  if (packing != Packing::tar && binary::is_binary(head)) {
+  if (packing != Packing::tar && !examination.path_in_layer.empty() && binary::is_host_elf(head)) {
+    recognise_layer_binary(reader, examination, contents);
+  } else if (packing != Packing::tar && binary::is_binary(head)) {
     recognise_binary(reader, contents);
   } else if (!packing && !is_gzip(head)) {
     recognise_plain(reader, examination, contents);

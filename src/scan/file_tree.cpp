@@ -1,5 +1,8 @@
 #include "gpuprobe/scan/file_tree.hpp"
 
+#include "gpuprobe/scan/file_system.hpp"
+#include "gpuprobe/scan/kept_files.hpp"
+
 namespace gpuprobe::scan {
 namespace {
 
@@ -63,9 +66,8 @@ void FileTree::unpack(const Listing& listing, const report::Layer* layer) {
     if (node.kind != EntryKind::directory) {
       remove_children(path);
     }
-    // A JIT cache's index is the one file whose permissions matter.
     if (node.contents || node.kind == EntryKind::directory || node.kind == EntryKind::symlink ||
-        name == "index") {
+        is_kept_by_name(path)) {
       nodes_[path] = std::move(node);
     } else {
       nodes_.erase(path);
@@ -74,28 +76,13 @@ void FileTree::unpack(const Listing& listing, const report::Layer* layer) {
 }
 
 std::string FileTree::resolve(std::string_view path) const {
-  constexpr int most_links = 40;
-  Strings left = split(path, "/");
-  std::reverse(left.begin(), left.end());
-  std::string real;
-  for (int links = 0; !left.empty();) {
-    const std::string name = std::move(left.back());
-    left.pop_back();
-    std::string next = name == "." || name == ".." || real.empty()
-                           ? clean_path(fmt::format("{}/{}", real, name))
-                           : fmt::format("{}/{}", real, name);
-    const auto node = nodes_.find(next);
-    if (node == nodes_.end() || node->second.kind != EntryKind::symlink || ++links > most_links) {
-      real = std::move(next);
-      continue;
+  return follow_links(path, [this](const std::string& inner) -> std::optional<std::string> {
+    const auto node = nodes_.find(inner);
+    if (node == nodes_.end() || node->second.kind != EntryKind::symlink) {
+      return std::nullopt;
     }
-    const Strings target = split(node->second.link, "/");
-    left.insert(left.end(), target.rbegin(), target.rend());
-    if (node->second.link.starts_with('/')) {
-      real.clear();
-    }
-  }
-  return real;
+    return node->second.link;
+  });
 }
 
 const FileTree::Node* FileTree::find(std::string_view path) const {

@@ -15,6 +15,14 @@ void ScanResult::absorb(ScanResult other, const std::string& prefix) {
       path.insert(0, file.path.empty() ? "" : prefix);
     }
   }
+  for (report::Installation& installation : other.installations) {
+    if (installation.kind == report::Installation::Kind::package) {
+      for (report::RuntimeUse& use : installation.runtimes) {
+        use.path.insert(0, prefix);
+      }
+    }
+  }
+  move_all(other.installations, installations);
   move_all(other.files, files);
   move_all(other.unreadable, unreadable);
   move_all(other.images, images);

@@ -2,6 +2,7 @@
 
 #include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/scan/image_cache.hpp"
+#include "gpuprobe/scan/installation.hpp"
 #include "gpuprobe/scan/package.hpp"
 #include "gpuprobe/util/parallel.hpp"
 
@@ -49,6 +50,7 @@ ScanResult read_image(BlobStore& store, const ImageManifest& manifest, const Exa
       result.files_seen += layers[at]->listing->files_seen;
     }
   }
+  const bool whole = result.unreadable.empty();
   report::ContainerImage image{.platform = manifest.platform,
                                .layers = static_cast<int>(layers.size()),
                                .user = manifest.user,
@@ -60,6 +62,10 @@ ScanResult read_image(BlobStore& store, const ImageManifest& manifest, const Exa
   result.absorb(scan_result_of(tree, options));
   for (FoundFile& file : result.files) {
     file.environment.insert(image.environment.begin(), image.environment.end());
+  }
+  // Without one of its layers, whatever that holds would seem to be missing.
+  if (options.survey && whole) {
+    survey_image(tree, manifest.environment, result);
   }
   result.images.push_back(std::move(image));
   return result;

@@ -52,8 +52,11 @@ class PackageReader {
   }
 
   Contents examine_entry(Source& source, const ArchiveEntry& entry, std::optional<FileRange> range) const {
-    const Examination inner{examination_.options, examination_.allowance, examination_.depth + 1, range,
-                            packing_ == Packing::tar && may_be_image_part(entry.path)};
+    Examination inner{examination_.options, examination_.allowance, examination_.depth + 1, range,
+                      packing_ == Packing::tar && may_be_image_part(entry.path)};
+    if (examination_.image_part && examination_.options.survey) {
+      inner.path_in_layer = entry.path;
+    }
     if (packing_ == Packing::tar && range) {
       return examine(source, inner);
     }

@@ -6,6 +6,8 @@
 #include "gpuprobe/scan/dependencies.hpp"
 #include "gpuprobe/scan/image.hpp"
 #include "gpuprobe/scan/image_name.hpp"
+#include "gpuprobe/scan/installation.hpp"
+#include "gpuprobe/scan/kept_files.hpp"
 #include "gpuprobe/util/input.hpp"
 #include "gpuprobe/util/parallel.hpp"
 #include "gpuprobe/util/walk.hpp"
@@ -62,10 +64,14 @@ class Search {
     });
     result_.files_excluded += std::erase_if(
         result_.unreadable, [&](const report::Unreadable& input) { return excluded(input.path); });
+    if (options_.examine.survey) {
+      survey_targets();
+    }
     const auto by_path = [](const auto& a, const auto& b) { return a.path < b.path; };
     std::sort(result_.files.begin(), result_.files.end(), by_path);
     std::stable_sort(result_.unreadable.begin(), result_.unreadable.end(), by_path);
     std::sort(result_.images.begin(), result_.images.end(), by_path);
+    std::stable_sort(result_.installations.begin(), result_.installations.end(), by_path);
     return std::move(result_);
   }
 
@@ -94,6 +100,7 @@ class Search {
     const auto type = target == "-" ? fs::file_type::fifo : fs::status(target, ignored).type();
     if (type == fs::file_type::directory) {
       walk_.add_directory(target);
+      directories_.push_back(target);
     } else if (type == fs::file_type::not_found && options_.examine.open_packages &&
                looks_like_image_name(target)) {
       take(examine_named_image(target, options_.examine), {{target}, 0, true});
@@ -141,8 +148,75 @@ class Search {
       result.files.front().named = file.named;
       result.files.front().other_paths.assign(file.paths.begin() + 1, file.paths.end());
     }
+    // A pipe has no size, and like a package it cannot be opened again.
+    const bool read_once = contents.kind == Contents::Kind::archive || contents.compressed || file.size == 0;
+    if (options_.examine.survey && file.named && read_once && result.images.empty()) {
+      survey_package(result);
+    }
+    const std::string& path = file.paths.front();
+    const bool binary = contents.kind == Contents::Kind::binary && !read_once;
+    const bool surveyed = binary || is_package_record(path) || is_build_marker(path);
     const std::lock_guard lock(mutex_);
-    result_.absorb(std::move(result), file.paths.front());
+    result_.absorb(std::move(result), path);
+    if (options_.examine.survey && surveyed) {
+      surveyed_.push_back(file);
+    }
+  }
+
+  [[nodiscard]] TargetFiles files_under(const std::string& directory) const {
+    const std::string inside = directory.ends_with('/') ? directory : directory + "/";
+    TargetFiles target;
+    for (const WalkedFile& file : surveyed_) {
+      for (const auto& path : file.paths) {
+        if (!path.starts_with(inside)) {
+          continue;
+        }
+        if (is_build_marker(path)) {
+          target.build_markers.push_back(path);
+        } else {
+          target.paths.push_back(path);
+        }
+      }
+    }
+    return target;
+  }
+
+  void survey_targets() {
+    std::sort(surveyed_.begin(), surveyed_.end(),
+              [](const WalkedFile& a, const WalkedFile& b) { return a.paths < b.paths; });
+    for (const auto& directory : directories_) {
+      TargetFiles target = files_under(directory);
+      if (!target.paths.empty() || !target.build_markers.empty()) {
+        survey_directory(directory, std::move(target), result_);
+      }
+    }
+    for (const WalkedFile& file : surveyed_) {
+      if (file.named) {
+        survey_file(file.paths.front(), options_.follow == Follow::everything, result_);
+      }
+    }
+    for (report::Installation& installation : result_.installations) {
+      drop_excluded(installation);
+    }
+  }
+
+  void drop_excluded(report::Installation& installation) const {
+    const auto drop = [&](auto& records, auto path_of) {
+      std::erase_if(records, [&](const auto& record) {
+        return excluded(installation.full_path(std::invoke(path_of, record)));
+      });
+    };
+    drop(installation.missing_libraries, &report::MissingLibrary::needed_by);
+    drop(installation.shadowed_libraries, &report::ShadowedLibrary::needed_by);
+    drop(installation.compilers, &report::Compiler::path);
+    drop(installation.runtimes, &report::RuntimeUse::path);
+    drop(installation.conflicts, &report::PackageConflict::path);
+    drop(installation.cpu_builds, &report::CpuBuild::path);
+    drop(installation.missing_build_tools, &report::MissingBuildTools::path);
+    drop(installation.uncompiled, &report::UncompiledPackages::path);
+    if (excluded(installation.path)) {
+      installation.driver_requirement.reset();
+    }
   }
 
   void examine_files() {
@@ -162,7 +236,10 @@ class Search {
   Progress progress_;
   Walk walk_{[this](const std::string& path) { return excluded(path); },
              [this](const std::string& directory) { return claim_image(directory); }};
+  Strings directories_;
   std::mutex mutex_;
+  /// The binaries, package records and build markers among the files.
+  std::vector<WalkedFile> surveyed_;
   ScanResult result_;
 };
 

@@ -3,6 +3,7 @@ import glob
 import json
 import os
 import re
+import resource
 import shutil
 import subprocess
 import time
@@ -48,6 +49,23 @@ def image(probe):
     unpacking = measure("gzip", "-t", *layers, repeats=1)
     compare(name + " against gzip -t", measure(*scanning, repeats=1), unpacking)
     compare("the same on one core", measure("taskset", "-c", 0, *scanning, repeats=1), unpacking)
+
+
+def environment(probe):
+    """The scan of the PyTorch environment in ENVIRONMENT, against the same scan by the gpuprobe in BASELINE."""
+    def once(program):
+        def cpu_time():
+            usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return usage.ru_utime + usage.ru_stime
+
+        wall, cpu = time.monotonic(), cpu_time()
+        subprocess.run([program, "scan", os.environ["ENVIRONMENT"], "--arch", "90"], stdout=subprocess.DEVNULL, check=False)
+        return time.monotonic() - wall, cpu_time() - cpu
+
+    # The two take turns, so that other work on the machine slows both alike.
+    ours, theirs = zip(*[(once(PROGRAM), once(os.environ["BASELINE"])) for _ in range(9)])
+    for name, our_times, their_times in zip(("wall time", "CPU time"), zip(*ours), zip(*theirs)):
+        print(f"{name}: {min(our_times):.3f} s against {min(their_times):.3f} s, ratio {min(our_times) / min(their_times):.3f}")
 
 
 def fleet(probe):

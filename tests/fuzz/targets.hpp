@@ -3,6 +3,7 @@
 
 #include "gpuprobe/binary/elf.hpp"
 #include "gpuprobe/binary/fatbin.hpp"
+#include "gpuprobe/binary/linkage.hpp"
 #include "gpuprobe/scan/examine.hpp"
 #include "gpuprobe/scan/judge.hpp"
 
@@ -12,7 +13,12 @@ namespace gpuprobe {
 inline bool fuzz_target(std::string_view target, std::string_view input) {
   MemorySource source(input);
   if (target == "image") {
-    return scan::examine_stream(source, {}).result.unreadable.empty();
+    return scan::examine_stream(source, {.survey = true}).result.unreadable.empty();
+  }
+  if (target == "elf" && binary::is_host_elf(input)) {
+    binary::ElfExcerpt excerpt(input.substr(0, binary::sniff_bytes));
+    excerpt.feed(input);
+    static_cast<void>(excerpt.linkage());
   }
   Reader reader(source);
   const std::string_view head = reader.peek(binary::sniff_bytes);

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include <functional>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -17,12 +19,17 @@ struct DynamicInfo {
   bool no_default_paths = false;
 };
 
-/// A 64-bit ELF file on disk, read as the loader sees it. Addresses are those before relocation.
+/// A 64-bit ELF file, read as the loader sees it. Addresses are those before relocation.
 class ElfFile {
  public:
   /// Nothing if the file cannot be opened or is not such a file.
   static std::optional<ElfFile> open(const fs::path& path);
+  /// Gives the bytes at an offset, or fewer if it does not have them all.
+  using ByteReader = std::function<std::string(std::uint64_t offset, std::size_t size)>;
+  /// The same for a file of `size` bytes that is not on disk.
+  static std::optional<ElfFile> over(ByteReader reader, std::uint64_t size);
 
+  [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] int machine() const { return header_.e_machine; }
   [[nodiscard]] const Elf64_Phdr* segment(std::uint32_t type) const;
   /// The loader that it asks for; nothing for a static program or a library.
@@ -31,14 +38,26 @@ class ElfFile {
   /// Up to `size` bytes; none if the file has no such address.
   [[nodiscard]] std::string read(std::uint64_t address, std::size_t size) const;
   [[nodiscard]] DynamicInfo dynamic() const;
+  /// By soname, the symbols that it must get from each library that is `wanted`, where versions tell which.
+  [[nodiscard]] std::map<std::string, Strings> versioned_imports(bool (*wanted)(std::string_view)) const;
+  /// The symbols that it defines for others, sorted; nothing if their tables cannot be read whole.
+  [[nodiscard]] std::optional<Strings> exports() const;
   /// The function that holds `address`, from the full symbol table or else the exported ones.
   [[nodiscard]] std::optional<std::string> function_at(std::uint64_t address) const;
 
  private:
   template <class T>
   std::vector<T> table(std::uint64_t offset, std::uint64_t count) const;
+  template <class T>
+  std::vector<T> table_at(std::uint64_t address, std::uint64_t count) const;
+  [[nodiscard]] std::vector<Elf64_Dyn> dynamic_entries() const;
+  [[nodiscard]] std::string string_at_address(std::uint64_t address) const;
 
-  Fd file_;
+  struct DynamicSymbols;
+  [[nodiscard]] std::uint64_t count_dynamic_symbols(const std::vector<Elf64_Dyn>& entries) const;
+  [[nodiscard]] std::optional<DynamicSymbols> dynamic_symbols(const std::vector<Elf64_Dyn>& entries) const;
+
+  ByteReader read_;
   std::uint64_t size_ = 0;
   Elf64_Ehdr header_{};
   std::vector<Elf64_Phdr> segments_;

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string_view>
 
 namespace gpuprobe::cuda {
 
@@ -21,23 +23,51 @@ enum class ErrorCode : std::int32_t {
   jit_compiler_not_found = 221,
   unsupported_ptx_version = 222,
   jit_compilation_disabled = 223,
+  loader_too_old = 227,
   system_not_ready = 802,
   system_driver_mismatch = 803,
   compat_not_supported_on_device = 804,
   mps_connection_failed = 805,
+  mps_rpc_failure = 806,
+  mps_server_not_ready = 807,
+  mps_max_clients_reached = 808,
   mps_max_connections_reached = 809,
+  mps_client_terminated = 810,
+  fabric_not_ready = 919,
+  unknown = 999,
 };
 
 constexpr int number_of(ErrorCode code) { return static_cast<int>(code); }
 
-constexpr bool is_mps_error(ErrorCode code) {
-  return code >= ErrorCode::mps_connection_failed && code <= ErrorCode::mps_max_connections_reached;
-}
-
 /// Whether the error says that device code could not be loaded on the GPU.
 constexpr bool is_image_error(ErrorCode code) {
   return code == ErrorCode::no_binary_for_gpu || code == ErrorCode::invalid_ptx ||
+         code == ErrorCode::loader_too_old ||
          (code >= ErrorCode::jit_compiler_not_found && code <= ErrorCode::jit_compilation_disabled);
 }
+
+/// What else must be so for an error to have a known cause.
+enum class Circumstance {
+  any,
+  init_without_uvm,  ///< cuInit failed, and the driver has its device files, all but that of nvidia_uvm
+  init_with_uvm,     ///< cuInit failed, although that file is there too and NVML does not fail
+};
+
+/// An error whose number gives its cause.
+struct KnownError {
+  ErrorCode code;
+  /// The code of the finding.
+  std::string_view finding;
+  /// {} stands for the file or GPU that it is about.
+  std::string_view summary;
+  /// Empty where the finding's usual remedy fits.
+  std::string_view remedy = {};
+  std::string_view command = {};
+  Circumstance circumstance = Circumstance::any;
+};
+
+std::span<const KnownError> known_errors();
+/// Null if the cause is not known.
+const KnownError* known_error(ErrorCode code, Circumstance circumstance = Circumstance::any);
 
 }  // namespace gpuprobe::cuda

@@ -13,4 +13,7 @@ std::vector<Arch> parse_architectures(std::string_view text);
 /// Reads a driver version such as "535" or "535.104.05", or a CUDA release such as "12.2". Throws Error.
 Version parse_driver(std::string_view text);
 
+/// The branch of a driver that `parse_driver` accepts; nothing if it was given by its CUDA version.
+std::optional<int> parse_driver_branch(std::string_view text);
+
 }  // namespace gpuprobe::cuda

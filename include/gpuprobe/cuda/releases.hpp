@@ -20,6 +20,8 @@ std::optional<Version> newest_isa(Version driver);
 std::optional<Version> release_of_branch(int branch);
 /// The oldest driver branch that supports a release.
 std::optional<int> branch_of_release(Version release);
+/// The oldest driver branch that the runtimes of a major release accept.
+std::optional<int> branch_of_major(int major);
 /// The oldest release whose compiler can target `arch`.
 std::optional<Version> first_release_for(Arch arch);
 /// The first release that no longer targets `arch`.

@@ -34,4 +34,8 @@ struct DriverFile {
 /// What the name of a libcuda file says, once links are resolved.
 DriverFile describe_driver_file(const std::string& path);
 
+/// The toolkit's stub, if that is the first libcuda.so on LD_LIBRARY_PATH. Most programs ask for
+/// libcuda.so.1, which the stub's directory does not have, and so never meet it.
+std::optional<std::string> stub_on_library_path();
+
 }  // namespace gpuprobe::host

@@ -104,6 +104,7 @@ struct Driver {
   std::optional<Mps> mps;
   std::vector<Board> boards;
   std::optional<std::string> nvml_error;
+  std::optional<std::string> stub_on_path;
 
   static void fields(auto& self, auto&& visit) {
     visit("library", self.library, "The libcuda that was loaded; null if none was.");
@@ -118,6 +119,8 @@ struct Driver {
     visit("mps", self.mps, "The MPS control daemon, if its pipe exists.");
     visit("boards", self.boards, "Physical GPUs according to NVML.");
     visit("nvml_error", self.nvml_error, "Why NVML gave no list.");
+    visit("stub_on_path", self.stub_on_path, "The toolkit's stub, if LD_LIBRARY_PATH leads libcuda.so to it.",
+          added);
   }
 };
 

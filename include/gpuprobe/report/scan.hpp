@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpuprobe/report/file.hpp"
+#include "gpuprobe/report/installation.hpp"
 #include "gpuprobe/util/environment.hpp"
 
 namespace gpuprobe::report {
@@ -35,20 +36,24 @@ struct Scan {
   std::vector<cuda::Arch> archs;
   bool local_gpus = false;
   std::optional<cuda::Version> driver;
+  std::optional<int> driver_branch;
   std::optional<Millis> calibration;
   std::uint64_t files_seen = 0;
   std::uint64_t files_excluded = 0;
   std::vector<ContainerImage> images;
+  std::vector<Installation> installations;
 
   static void fields(auto& self, auto&& visit) {
     visit("archs", self.archs, "The architectures that were asked about.");
     visit("local_gpus", self.local_gpus, "Whether they are those of this machine's GPUs.");
     visit("driver_cuda_version", self.driver, "The newest CUDA release that the assumed driver supports.");
+    visit("driver_branch", self.driver_branch, "Its branch, such as 535, if --driver gave one.", added);
     visit("calibration_per_mb_ms", self.calibration,
           "JIT time for each MB of PTX, taken from another report.");
     visit("files_seen", self.files_seen, "Regular files that were looked at, inside packages too.");
     visit("files_excluded", self.files_excluded, "Files and directories that --exclude left out.");
     visit("images", self.images, "The container images among the targets.");
+    visit("installations", self.installations, "Whether each target has what it needs to use a GPU.", added);
   }
 };
 

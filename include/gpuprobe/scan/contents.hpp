@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "gpuprobe/binary/linkage.hpp"
 #include "gpuprobe/scan/archive.hpp"
 #include "gpuprobe/scan/found.hpp"
 
@@ -20,13 +21,16 @@ struct Contents {
   ScanResult result;
   /// An archive's entries, for as long as it may yet prove to be a layer of an image.
   std::shared_ptr<const Listing> listing;
-  /// The text of a manifest or of a list of users.
+  /// The text of a manifest or of a list of users, or of a file in a layer for which `is_kept_as_text` holds.
   std::string document;
   /// The SHA-256 of what may be a layer.
   std::string digest;
+  /// These two are kept for the ELF files in a layer.
+  std::shared_ptr<const binary::Linkage> linkage;
+  std::optional<cuda::Version> compiler_release;
 
   [[nodiscard]] bool empty() const {
-    return result.empty() && !listing && document.empty() && digest.empty();
+    return result.empty() && !listing && document.empty() && digest.empty() && !linkage;
   }
 };
 

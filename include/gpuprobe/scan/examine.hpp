@@ -10,6 +10,8 @@ struct ExamineOptions {
   bool open_packages = true;
   /// "linux/arm64"; without it, an image's only platform or else this machine's.
   std::optional<std::string> platform;
+  /// Whether to check that each target has the libraries and tools that its packages need.
+  bool survey = false;
 };
 
 /// Where a file lies and what is wanted of it.
@@ -21,6 +23,8 @@ struct Examination {
   std::optional<FileRange> range;
   /// It may be a layer or a manifest, so its digest, its listing or its text is kept.
   bool image_part = false;
+  /// Its path, if it lies in what may be a layer and that is to be surveyed.
+  std::string_view path_in_layer;
 };
 
 /// Recognises a file by its content and reads it in one pass. A fault becomes an unreadable entry in the

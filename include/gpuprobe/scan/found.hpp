@@ -23,6 +23,7 @@ struct ScanResult {
   std::vector<FoundFile> files;
   std::vector<report::Unreadable> unreadable;
   std::vector<report::ContainerImage> images;
+  std::vector<report::Installation> installations;
   std::uint64_t files_seen = 0;
   std::uint64_t files_excluded = 0;
 

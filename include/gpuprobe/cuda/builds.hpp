@@ -1,0 +1,25 @@
+// Frameworks that also come in builds without CUDA, and how an installed one shows which it is.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace gpuprobe::cuda {
+
+/// Paths are relative to site-packages.
+struct FrameworkBuild {
+  std::string_view name;
+  /// A file that every build has.
+  std::string_view marker;
+  /// What that file says, without its white space, in a build for the CPU alone. Any one of these is enough.
+  std::span<const std::string_view> cpu_texts;
+  /// What it says in a build for the GPUs of another maker, which lacks CUDA on purpose.
+  std::span<const std::string_view> other_gpu_texts;
+  /// For a framework without such texts: paths that only an installation with GPU support has.
+  std::span<const std::string_view> gpu_parts;
+  std::string_view remedy;
+};
+
+std::span<const FrameworkBuild> framework_builds();
+
+}  // namespace gpuprobe::cuda

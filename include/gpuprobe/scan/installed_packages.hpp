@@ -1,0 +1,75 @@
+// The wheels and conda packages in a file system, from the records that their installers leave.
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "gpuprobe/scan/file_system.hpp"
+
+namespace gpuprobe::scan {
+
+/// A library or program that a package's record lists. The digest and size are a wheel's only.
+struct RecordedFile {
+  std::string path;
+  std::string digest;
+  std::optional<std::uint64_t> size;
+};
+
+struct InstalledPackage {
+  /// In lower case, with dashes.
+  std::string name;
+  std::string version;
+  /// Where a wheel was unpacked; empty for a conda package.
+  std::string site;
+  /// The environment: the directory that has bin/python, or else `site`.
+  std::string prefix;
+  /// A wheel that was unpacked by itself and not installed, so nobody expects its dependencies to be there.
+  bool lone = false;
+  std::vector<RecordedFile> binaries;
+  std::uint64_t modules = 0;
+  /// Its topmost __init__.py; empty if it has none.
+  std::string entry_module;
+  /// The record's directory, for a wheel.
+  std::string dist_info;
+
+  /// "torch 2.11.0".
+  [[nodiscard]] std::string label() const { return version.empty() ? name : name + " " + version; }
+  /// Whether it only delivers CUDA libraries for others to use.
+  [[nodiscard]] bool is_cuda_library() const;
+};
+
+class PackageIndex {
+ public:
+  /// `paths` holds the package records and the ELF files. An ELF file in site-packages that no record lists
+  /// belongs to a package that is named after its top directory.
+  PackageIndex(FileSystem& files, const Strings& paths);
+
+  [[nodiscard]] const std::deque<InstalledPackage>& packages() const { return packages_; }
+  /// The package that installed a library or program; null if none did.
+  [[nodiscard]] const InstalledPackage* owner(const std::string& path) const;
+  [[nodiscard]] std::optional<std::string> owner_label(const std::string& path) const;
+  /// Whether one wheel requires the other, directly or not, and if only through an extra.
+  [[nodiscard]] bool depends_on(const InstalledPackage& user, const InstalledPackage& supplier) const;
+  /// Whether a path lies in conda's cache of unpacked packages, from which nothing is run.
+  [[nodiscard]] bool is_cached_download(const std::string& path) const;
+
+ private:
+  void read_wheel(const std::string& record);
+  void read_conda_package(const std::string& record);
+  void adopt_unlisted(const std::string& path);
+  const Strings& requirements_of(const InstalledPackage& package) const;
+
+  FileSystem& files_;
+  std::deque<InstalledPackage> packages_;
+  /// By real path.
+  std::map<std::string, const InstalledPackage*> owners_;
+  /// By site and name.
+  std::map<std::pair<std::string, std::string>, InstalledPackage*> wheels_;
+  std::set<std::string> conda_prefixes_;
+  mutable std::map<const InstalledPackage*, Strings> requirements_;
+};
+
+/// The site-packages directory that a path lies in; empty if there is none.
+std::string site_of(const std::string& path);
+
+}  // namespace gpuprobe::scan

@@ -1,0 +1,61 @@
+// Words the finding about a compiler that does not know the GPU.
+#include "gpuprobe/cuda/releases.hpp"
+#include "gpuprobe/diagnose/library_rules.hpp"
+#include "gpuprobe/util/escape.hpp"
+
+namespace gpuprobe::diagnose {
+namespace {
+
+/// The line that points a framework at `replacement`, or at a toolkit in its usual place.
+std::string setting_command(const cuda::CompilerSetting& setting, const Compiler* replacement) {
+  std::string value = replace_all(setting.value, "{}", "/usr/local/cuda");
+  if (replacement != nullptr && setting.value.starts_with("{}/")) {
+    value = replacement->path;
+  } else if (replacement != nullptr && contains(replacement->path, "/bin/")) {
+    value = replace_all(setting.value, "{}", replacement->path.substr(0, replacement->path.rfind("/bin/")));
+  }
+  return fmt::format("export {}={}", setting.variable, shell_quote(value));
+}
+
+}  // namespace
+
+std::optional<Finding> compiler_mismatch_finding(const Compiler& compiler, cuda::Arch arch,
+                                                 const std::vector<Compiler>& others) {
+  const cuda::CompilerFit fit = cuda::compiler_fit(compiler.release, arch);
+  if (fit != cuda::CompilerFit::too_old && fit != cuda::CompilerFit::too_new) {
+    return std::nullopt;
+  }
+  const bool too_old = fit == cuda::CompilerFit::too_old;
+  const std::string first = cuda::first_release_for(arch).value_or(cuda::Version{}).str();
+  const auto dropped = cuda::release_that_dropped(arch);
+  const std::string releases = dropped ? fmt::format("CUDA {} or later, before {}", first, dropped->str())
+                                       : fmt::format("CUDA {} or later", first);
+  const std::string name = base_name(compiler.path);
+  Finding finding = make_finding("compiler-mismatch", compiler.path,
+                                 fmt::format("{} is from CUDA {}, which is too {} for {}", name,
+                                             compiler.release.str(), too_old ? "old" : "new", arch.str()),
+                                 {fmt::format("{} needs a compiler from {}.", arch.str(), releases)});
+  finding.arch = arch;
+  if (compiler.package) {
+    finding.evidence.push_back(fmt::format("It comes with {}.", *compiler.package));
+  }
+  if (compiler.chosen_by) {
+    finding.evidence.push_back(fmt::format("{} selects it.", *compiler.chosen_by));
+  }
+  const auto setting = cuda::compiler_setting(compiler.stands_in_for.value_or(compiler.path));
+  if (!setting) {
+    finding.remedy =
+        fmt::format("Use a {} from {}, or a build of the framework for such a release.", name, releases);
+    return finding;
+  }
+  const Compiler* replacement = first_where(others, [&](const Compiler& other) {
+    return other.kind == compiler.kind && cuda::compiler_fit(other.release, arch) == cuda::CompilerFit::fits;
+  });
+  finding.remedy = fmt::format("With {}, point {} at a {} from {}{}:", setting->variable, setting->framework,
+                               compiler.kind.str(), releases,
+                               replacement != nullptr ? ". There is one" : ", wherever that is installed");
+  finding.commands = {setting_command(*setting, replacement)};
+  return finding;
+}
+
+}  // namespace gpuprobe::diagnose

@@ -1,0 +1,197 @@
+// Judges what `scan` learnt about each target as a whole. Files show less than a run does, so a finding is an
+// error only where nothing outside them could avert the failure.
+#include "gpuprobe/cuda/builds.hpp"
+#include "gpuprobe/diagnose/file_rules.hpp"
+#include "gpuprobe/diagnose/installation_rules.hpp"
+#include "gpuprobe/diagnose/library_rules.hpp"
+#include "gpuprobe/util/escape.hpp"
+
+namespace gpuprobe::diagnose {
+namespace {
+
+bool is_image(const Installation& installation) { return installation.kind == Installation::Kind::image; }
+
+Findings library_findings(const Installation& installation) {
+  std::vector<MissingLibrary> missing = installation.missing_libraries;
+  for (MissingLibrary& library : missing) {
+    // The machine that runs a directory may have the library, and a start-up script may add an unused copy.
+    if (installation.kind == Installation::Kind::directory || !library.unused_copies.empty()) {
+      library.reliance = std::min(library.reliance, Reliance::usual);
+    }
+  }
+  Findings findings = missing_library_findings(missing);
+  for (const ShadowedLibrary& library : installation.shadowed_libraries) {
+    if (auto finding = shadowed_library_finding(library)) {
+      findings.push_back(std::move(*finding));
+    }
+  }
+  return findings;
+}
+
+/// Triton runs only one of its two ptxas for a GPU.
+bool is_run_for(const Compiler& compiler, cuda::Arch arch, const std::vector<Compiler>& all) {
+  const auto bundled_path = [](const Compiler& one) { return one.stands_in_for.value_or(one.path); };
+  const std::string path = bundled_path(compiler);
+  const bool newer_gpu = arch >= cuda::triton_second_ptxas_from;
+  if (base_name(path) == cuda::triton_second_ptxas) {
+    return newer_gpu;
+  }
+  const std::string second =
+      path.substr(0, path.size() - base_name(path).size()).append(cuda::triton_second_ptxas);
+  return !newer_gpu || !any_where(all, [&](const Compiler& other) { return bundled_path(other) == second; });
+}
+
+Findings compiler_findings(const Installation& installation, cuda::Arch arch) {
+  Findings findings;
+  const std::vector<Compiler>& all = installation.compilers;
+  for (const Compiler& compiler : all) {
+    auto finding = compiler_mismatch_finding(compiler, arch, all);
+    if (!finding || !is_run_for(compiler, arch, all)) {
+      continue;
+    }
+    // The program may never compile anything, and some fall back to PTX for an older GPU.
+    finding->severity = installation.kind == Installation::Kind::file ? Severity::error : Severity::warning;
+    const bool in_use = cuda::compiler_setting(compiler.stands_in_for.value_or(compiler.path)).has_value();
+    const bool another_fits = any_where(all, [&](const Compiler& other) {
+      return other.kind == compiler.kind &&
+             cuda::compiler_fit(other.release, arch) == cuda::CompilerFit::fits;
+    });
+    if (another_fits && !in_use) {
+      finding->severity = Severity::info;
+    }
+    findings.push_back(std::move(*finding));
+  }
+  return findings;
+}
+
+Finding conflict_finding(const PackageConflict& conflict) {
+  Finding finding =
+      make_finding("package-conflict", conflict.path,
+                   fmt::format("{} overwrote each other's files", listing(conflict.packages)),
+                   {fmt::format("Both install {}, with different contents.", base_name(conflict.path))});
+  if (conflict.survivor) {
+    finding.evidence.push_back(fmt::format("The file that is there now is that of {}.", *conflict.survivor));
+  }
+  return finding;
+}
+
+Finding cpu_build_finding(const CpuBuild& build) {
+  Finding finding = make_finding("no-gpu-code", build.path,
+                                 fmt::format("{} is installed without GPU support", build.framework),
+                                 {"It will run on the CPU, whatever GPU there is."});
+  for (const cuda::FrameworkBuild& known : cuda::framework_builds()) {
+    if (known.name == build.framework) {
+      finding.remedy = known.remedy;
+    }
+  }
+  if (build.beside_gpu_build) {
+    finding.severity = Severity::info;
+    finding.evidence.emplace_back("Another package there can use the GPU, so this may be meant.");
+  }
+  return finding;
+}
+
+Finding build_tools_finding(const Installation& installation, const MissingBuildTools& missing) {
+  Strings tools;
+  if (missing.c_compiler) {
+    tools.emplace_back("no C compiler");
+  }
+  if (missing.python_headers) {
+    tools.emplace_back("no Python.h");
+  }
+  Finding finding =
+      make_finding("build-tools-missing", missing.path, "Triton will find " + listing(tools),
+                   {"It builds a C extension before its first kernel, as under torch.compile."});
+  if (!is_image(installation)) {
+    finding.severity = Severity::info;
+    finding.evidence.emplace_back("That is so here; the machine that runs it may differ.");
+  }
+  return finding;
+}
+
+std::optional<Finding> bytecode_finding(const Installation& installation,
+                                        const UncompiledPackages& uncompiled) {
+  // Python's own base images leave pip and setuptools uncompiled, and those stay under the higher number.
+  constexpr std::uint64_t modules_worth_a_note = 100;
+  constexpr std::uint64_t modules_worth_a_warning = 1000;
+  if (uncompiled.modules < modules_worth_a_note) {
+    return std::nullopt;
+  }
+  Finding finding = make_finding(
+      "no-bytecode", uncompiled.path,
+      fmt::format("there is no bytecode for {}", listing(uncompiled.packages, 3)),
+      {fmt::format("That is {}. Python compiles those that it imports {}.",
+                   counted(uncompiled.modules, "module"),
+                   is_image(installation) ? "in every new container" : "once, if it may write beside them")});
+  const bool costly = is_image(installation) && uncompiled.modules >= modules_worth_a_warning;
+  finding.severity = costly ? Severity::warning : Severity::info;
+  finding.remedy =
+      "Compile them when they are installed: with UV_COMPILE_BYTECODE=1 for uv, or afterwards with:";
+  finding.commands = {shell_command({"python3", "-m", "compileall", "-q", "-j", "0", uncompiled.path})};
+  return finding;
+}
+
+Findings findings_of(const Scan& scan, const Installation& installation) {
+  Findings findings = library_findings(installation);
+  for (const cuda::Arch arch : scan.archs) {
+    append(findings, compiler_findings(installation, arch));
+  }
+  for (const PackageConflict& conflict : installation.conflicts) {
+    findings.push_back(conflict_finding(conflict));
+  }
+  for (const CpuBuild& build : installation.cpu_builds) {
+    findings.push_back(cpu_build_finding(build));
+  }
+  for (const MissingBuildTools& missing : installation.missing_build_tools) {
+    findings.push_back(build_tools_finding(installation, missing));
+  }
+  for (const UncompiledPackages& uncompiled : installation.uncompiled) {
+    if (auto finding = bytecode_finding(installation, uncompiled)) {
+      findings.push_back(std::move(*finding));
+    }
+  }
+  for (Finding& finding : findings) {
+    finding.subject = installation.full_path(finding.subject);
+  }
+  return findings;
+}
+
+bool is_reported_missing(const Scan& scan, const std::string& name) {
+  return any_where(scan.installations, [&](const Installation& installation) {
+    return any_where(installation.missing_libraries,
+                     [&](const MissingLibrary& library) { return library.name == name; });
+  });
+}
+
+}  // namespace
+
+Findings installation_findings(const Report& report) {
+  Findings findings;
+  if (report.scan) {
+    for (const Installation& installation : report.scan->installations) {
+      append(findings, driver_need_findings(*report.scan, installation));
+      append(findings, findings_of(*report.scan, installation));
+    }
+  }
+  return findings;
+}
+
+Findings scan_findings(const Report& report) {
+  Findings findings = unreadable_findings(report);
+  std::erase_if(findings, [&](const Finding& finding) {
+    return report.scan && is_reported_missing(*report.scan, finding.subject);
+  });
+  const Findings whole = installation_findings(report);
+  append(findings, whole);
+  for (Finding& finding : file_findings(report)) {
+    const auto same = [&](const Finding& other) {
+      return other.code == finding.code && other.subject == finding.subject;
+    };
+    if (!any_where(whole, same)) {
+      findings.push_back(std::move(finding));
+    }
+  }
+  return findings;
+}
+
+}  // namespace gpuprobe::diagnose

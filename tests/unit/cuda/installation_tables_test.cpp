@@ -1,0 +1,72 @@
+#include <gtest/gtest.h>
+
+#include "gpuprobe/cuda/compilers.hpp"
+#include "gpuprobe/cuda/libraries.hpp"
+#include "gpuprobe/cuda/requirement.hpp"
+
+namespace gpuprobe::cuda {
+namespace {
+
+TEST(Libraries, AreKnownByName) {
+  for (const char* name :
+       {"libcublasLt.so.11", "libcudnn_graph.so.9", "libcudart.so", "libnppig.so.12.2.5.30"}) {
+    EXPECT_TRUE(is_cuda_library(name)) << name;
+  }
+  for (const char* name : {"libcuda.so.1", "libcurl.so.4", "libcublas.a", "libcudart.so.12.debug", ""}) {
+    EXPECT_FALSE(is_cuda_library(name)) << name;
+  }
+}
+
+TEST(Libraries, HaveSuppliers) {
+  struct Case {
+    const char* soname;
+    std::optional<int> cuda_major;
+    std::optional<std::string> pypi;
+    std::optional<std::string> conda;
+  };
+  const std::vector<Case> cases{
+      {"libcublasLt.so.11", {}, "nvidia-cublas-cu11", "cudatoolkit=11"},
+      {"libcudart.so.13", 12, "nvidia-cuda-runtime==13.*", "cuda-cudart=13"},
+      {"libcufft.so.11", {}, "nvidia-cufft-cu12", "libcufft=11"},
+      {"libcudnn.so.8", 11, "nvidia-cudnn-cu11==8.*", "cudnn=8"},
+      {"libcudnn.so.9", {}, {}, "cudnn=9"},
+      {"libcudart.so.10.2", {}, {}, "cudatoolkit=10"},
+      {"libz.so.1", 12, {}, {}},
+  };
+  for (const Case& one : cases) {
+    EXPECT_EQ(supplier_of(one.soname, one.cuda_major).pypi, one.pypi) << one.soname;
+    EXPECT_EQ(supplier_of(one.soname, one.cuda_major).conda, one.conda) << one.soname;
+  }
+}
+
+TEST(Compilers, KnowSomeArchitectures) {
+  const std::vector<std::tuple<Version, int, CompilerFit>> cases{{{12, 8}, 121, CompilerFit::too_old},
+                                                                 {{12, 9}, 121, CompilerFit::fits},
+                                                                 {{12, 9}, 70, CompilerFit::fits},
+                                                                 {{13, 0}, 70, CompilerFit::too_new},
+                                                                 {{13, 0}, 190, CompilerFit::unknown}};
+  for (const auto& [release, arch, fit] : cases) {
+    EXPECT_EQ(compiler_fit(release, {arch}), fit) << release.str() << " " << arch;
+  }
+}
+
+TEST(Requirements, HaveThreeOutcomes) {
+  using enum RequirementFit;
+  const std::vector<std::pair<const char*, RequirementFit>> cases{
+      {"", met},
+      {"cuda>=12.2", met},
+      {"cuda>=12.10", unmet},
+      {"cuda>=12.4 driver>=535,driver<536", met},
+      {"cuda>=12.4 brand=tesla,driver>=535,driver<536", depends},
+      {"cuda>=12.4 brand=tesla,driver>=470,driver<471", unmet},
+      {"driver>=535.86", depends},
+      {"cuda>=", depends},
+      {"nonsense", depends},
+  };
+  for (const auto& [requirement, fit] : cases) {
+    EXPECT_EQ(requirement_fit(requirement, {12, 2}, 535), fit) << requirement;
+  }
+}
+
+}  // namespace
+}  // namespace gpuprobe::cuda
