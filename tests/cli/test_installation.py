@@ -1,9 +1,11 @@
 """What `scan` says about an environment as a whole. Each fault has a healthy twin that raises nothing."""
+
 import dataclasses
 import subprocess
 import sys
 
 import pytest
+
 from support.installs import SITE, compiler, conda_package, library, wheel
 from support.samples import cubin, docker_files, elf, fatbin, oci_files, ptx, tar, zip_of
 
@@ -58,7 +60,9 @@ def said(finding):
 
 
 def engine(requires=(), more=None, **linking):
-    files = {"engine/libengine.so": library("libengine.so", needs=NEEDS_BLAS, device_code=CODE, padding=99999, **linking)}
+    files = {
+        "engine/libengine.so": library("libengine.so", needs=NEEDS_BLAS, device_code=CODE, padding=99999, **linking)
+    }
     return wheel("engine", "1.0", {**files, **(more or {})}, requires)
 
 
@@ -85,8 +89,14 @@ def test_a_copy_that_nothing_loads_is_pointed_out(scan):
 
 
 def healthy_ways():
-    system_copy = {f"usr/local/cuda/lib64/{BLAS}.4.5": library(BLAS, ("gemm",)), f"usr/local/cuda/lib64/{BLAS}": f"->{BLAS}.4.5"}
-    configuration = {"etc/ld.so.conf": b"include ld.so.conf.d/*.conf\n", "etc/ld.so.conf.d/cuda.conf": b"/usr/local/cuda/lib64 # CUDA\n"}
+    system_copy = {
+        f"usr/local/cuda/lib64/{BLAS}.4.5": library(BLAS, ("gemm",)),
+        f"usr/local/cuda/lib64/{BLAS}": f"->{BLAS}.4.5",
+    }
+    configuration = {
+        "etc/ld.so.conf": b"include ld.so.conf.d/*.conf\n",
+        "etc/ld.so.conf.d/cuda.conf": b"/usr/local/cuda/lib64 # CUDA\n",
+    }
     framework = {"frame/libframe.so": library("libframe.so", needs=NEEDS_BLAS, rpath="$ORIGIN/../nvidia/cublas/lib")}
     toolkit = wheel("cuda-toolkit", "12.4", {}, ['nvidia-cublas-cu12==12.4.*; extra == "cublas"'])
     preloader = {"engine/__init__.py": b"ctypes.CDLL(find('libcublas.so.*'))"}
@@ -102,7 +112,16 @@ def healthy_ways():
 
 
 @pytest.mark.parametrize(
-    "way", ["runpath", "library path", "preload", "loader configuration", "another framework", "a requirement", "its own code"]
+    "way",
+    [
+        "runpath",
+        "library path",
+        "preload",
+        "loader configuration",
+        "another framework",
+        "a requirement",
+        "its own code",
+    ],
 )
 def test_a_library_that_will_be_found_raises_nothing(scan, way):
     files, variables = healthy_ways()[way]
@@ -110,7 +129,9 @@ def test_a_library_that_will_be_found_raises_nothing(scan, way):
 
 
 def test_the_drivers_libraries_come_from_the_host(scan):
-    user = library("libengine.so", needs=(("libcuda.so.1", "cuInit"), ("libnvidia-ml.so.1", "nvmlInit")), device_code=CODE)
+    user = library(
+        "libengine.so", needs=(("libcuda.so.1", "cuInit"), ("libnvidia-ml.so.1", "nvmlInit")), device_code=CODE
+    )
     assert scan(wheel("engine", "1.0", {"engine/libengine.so": user})).codes == set()
 
 
@@ -123,15 +144,21 @@ def test_an_optional_part_is_only_a_note(scan):
 
 def test_one_variant_that_loads_is_enough(scan):
     variants = {
-        "bits/libbits_cuda118.so": library("a.so", needs=(("libcublas.so.11", "gemm"),), device_code=CODE, padding=99999),
-        "bits/libbits_cuda124.so": library("b.so", needs=NEEDS_BLAS, device_code=CODE, runpath="$ORIGIN/../nvidia/cublas/lib"),
+        "bits/libbits_cuda118.so": library(
+            "a.so", needs=(("libcublas.so.11", "gemm"),), device_code=CODE, padding=99999
+        ),
+        "bits/libbits_cuda124.so": library(
+            "b.so", needs=NEEDS_BLAS, device_code=CODE, runpath="$ORIGIN/../nvidia/cublas/lib"
+        ),
     }
     assert scan({**wheel("bits", "1", variants), **blas_wheel()}).problems == set()
     assert scan(wheel("bits", "1", variants)).problems == {"library-missing"}
 
 
 def test_a_lone_wheel_may_lack_its_dependencies(probe):
-    files = wheel("engine", "1.0", {"engine/a.so": library("a.so", needs=NEEDS_BLAS, device_code=CODE)}, site="w", installed=False)
+    files = wheel(
+        "engine", "1.0", {"engine/a.so": library("a.so", needs=NEEDS_BLAS, device_code=CODE)}, site="w", installed=False
+    )
     for path, data in files.items():
         probe.write(path, data)
     probe.write("engine.whl", zip_of(files))
@@ -149,9 +176,15 @@ def test_a_part_that_has_gone_from_its_package(scan):
 def test_a_conda_prefix(scan):
     extension = {"lib/python3.12/site-packages/engine/a.so": library("a.so", needs=NEEDS_BLAS, device_code=CODE)}
     python = conda_package("python", "3.12", {"bin/python3": library("", rpath="$ORIGIN/../lib", program=True)})
-    files = {**python, **conda_package("engine", "1.0", extension), "opt/conda/pkgs/engine-1.0/b.so": extension.copy().popitem()[1]}
+    files = {
+        **python,
+        **conda_package("engine", "1.0", extension),
+        "opt/conda/pkgs/engine-1.0/b.so": extension.copy().popitem()[1],
+    }
     assert scan(files).finding("library-missing")["commands"] == ["conda install -c conda-forge libcublas=12"]
-    assert scan({**files, **conda_package("libcublas", "12.4", {f"lib/{BLAS}": library(BLAS, ("gemm",))})}).codes == set()
+    assert (
+        scan({**files, **conda_package("libcublas", "12.4", {f"lib/{BLAS}": library(BLAS, ("gemm",))})}).codes == set()
+    )
 
 
 def test_a_later_layer_can_take_a_library_away(probe):
@@ -195,7 +228,9 @@ def test_a_copy_with_every_symbol_is_judged_by_its_version(scan, version, severi
 
 def test_a_framework_that_loads_its_own_copy_first_is_not_shadowed(scan):
     needs = (("libcusparse.so.12", "use"), (LINK, "link_12_4"))
-    framework = library("libframe.so", needs=needs, rpath="$ORIGIN/../nvidia/cusparse/lib:$ORIGIN/../nvidia/nvjitlink/lib")
+    framework = library(
+        "libframe.so", needs=needs, rpath="$ORIGIN/../nvidia/cusparse/lib:$ORIGIN/../nvidia/nvjitlink/lib"
+    )
     files = {**sparse(("link_12_1",)), **wheel("frame", "1", {"frame/libframe.so": framework})}
     assert scan(files, LD_LIBRARY_PATH="{root}/cuda/lib64").codes == set()
 
@@ -209,12 +244,16 @@ def test_deps_agrees_with_the_real_loader(probe, symbols):
     Scanner(probe, "directory")(sparse(symbols))
     path = probe.folder / "target1" / SITE / "nvidia/cusparse/lib/libcusparse.so.12"
     env = {"LD_LIBRARY_PATH": str(probe.folder / "target1/cuda/lib64")}
-    loaded = subprocess.run([sys.executable, "-c", f"import ctypes; ctypes.CDLL('{path}')"], env=env, capture_output=True, check=False)
+    loaded = subprocess.run(
+        [sys.executable, "-c", f"import ctypes; ctypes.CDLL('{path}')"], env=env, capture_output=True, check=False
+    )
     assert probe("scan", path, "--deps", "--arch", 80, env=env).status == loaded.returncode
 
 
 def test_deps_names_a_missing_cuda_library_once(probe):
-    result = probe("scan", probe.write("a.so", library("a.so", needs=(("libcublasLt.so.9", "gemm"),))), "--deps", "--arch", 80)
+    result = probe(
+        "scan", probe.write("a.so", library("a.so", needs=(("libcublasLt.so.9", "gemm"),))), "--deps", "--arch", 80
+    )
     assert result.codes == {"library-missing"}
     assert result.status == 2
     assert [entry["path"] for entry in result.report["unreadable"]] == ["libcublasLt.so.9"]
@@ -228,18 +267,24 @@ def test_tables_far_into_a_file_in_a_layer(image):
 def test_wheels_that_overwrote_each_other(scan):
     path = "nvidia/nccl/lib/libnccl.so.2"
     old = wheel("nvidia-nccl-cu12", "2.21", {path: library("libnccl.so.2", padding=9000)})
-    finding = scan({**wheel("nvidia-nccl-cu13", "2.28", {path: library("libnccl.so.2")}), **old}).finding("package-conflict")
+    finding = scan({**wheel("nvidia-nccl-cu13", "2.28", {path: library("libnccl.so.2")}), **old}).finding(
+        "package-conflict"
+    )
     assert finding["summary"] == "nvidia-nccl-cu12 2.21 and nvidia-nccl-cu13 2.28 overwrote each other's files"
     assert "that of nvidia-nccl-cu12 2.21" in said(finding)
     assert scan({**old, **blas_wheel()}).codes == set()
 
 
 BUILDS = {
-    "torch": ({"torch/version.py": b"cuda: Optional[str] = None\nhip = None\n"}, {"torch/version.py": b"cuda = '12.4'\n"}),
+    "torch": (
+        {"torch/version.py": b"cuda: Optional[str] = None\nhip = None\n"},
+        {"torch/version.py": b"cuda = '12.4'\n"},
+    ),
     "torch for ROCm": ({"torch/version.py": b"cuda = None\n"}, {"torch/version.py": b"cuda = None\nhip = '6.2'\n"}),
     "jax": ({"jaxlib/version.py": b"1"}, {"jaxlib/version.py": b"1", "jax_plugins/xla_cuda12/__init__.py": b""}),
     "tensorflow": tuple(
-        {"tensorflow/python/platform/build_info.py": f"info = dict([('is_cuda_build', {value})])".encode()} for value in (False, True)
+        {"tensorflow/python/platform/build_info.py": f"info = dict([('is_cuda_build', {value})])".encode()}
+        for value in (False, True)
     ),
 }
 
@@ -269,7 +314,9 @@ def test_a_named_file_or_wheel_for_a_newer_driver(probe):
     probe.write("a.whl", zip_of({"a.so": elf(CUDA_13_CODE)}))
     for target in ("a.so", "a.whl"):
         result = probe("scan", target, "--arch", 80, "--driver", 570)
-        assert [(finding["code"], finding["severity"]) for finding in result.report["findings"]] == [("driver-too-old", "error")]
+        assert [(finding["code"], finding["severity"]) for finding in result.report["findings"]] == [
+            ("driver-too-old", "error")
+        ]
         assert probe("scan", target, "--arch", 80, "--driver", 580).codes == set()
 
 
@@ -277,7 +324,10 @@ def test_a_variant_or_a_lesser_package_for_a_newer_driver_passes(scan):
     new, old = library("a.so", device_code=CUDA_13_CODE, padding=99999), library("a.so", device_code=CUDA_12_CODE)
     large_old = library("a.so", device_code=CUDA_12_CODE, padding=999999)
     assert scan(wheel("bits", "1", {"bits/cuda130.so": new, "bits/cuda128.so": old}), "--driver", 570).status == 0
-    assert scan({**wheel("a", "1", {"a/a.so": new}), **wheel("b", "1", {"b/b.so": large_old})}, "--driver", 570).status == 0
+    assert (
+        scan({**wheel("a", "1", {"a/a.so": new}), **wheel("b", "1", {"b/b.so": large_old})}, "--driver", 570).status
+        == 0
+    )
     assert scan({**wheel("a", "1", {"a/a.so": new}), **wheel("b", "1", {"b/b.so": old})}, "--driver", 570).status == 1
 
 
@@ -291,14 +341,19 @@ def test_what_an_image_requires_of_the_driver(image, driver, severities):
     requirement = "cuda>=12.4 brand=tesla,driver>=535,driver<536"
     result = image({"a": b"x"}, "--driver", driver, NVIDIA_REQUIRE_CUDA=requirement)
     assert [finding["severity"] for finding in result.report["findings"]] == severities
-    assert image({"a": b"x"}, "--driver", driver, NVIDIA_REQUIRE_CUDA=requirement, NVIDIA_DISABLE_REQUIRE="true").codes == set()
+    assert (
+        image({"a": b"x"}, "--driver", driver, NVIDIA_REQUIRE_CUDA=requirement, NVIDIA_DISABLE_REQUIRE="true").codes
+        == set()
+    )
 
 
 TOOLS = {"usr/bin/gcc": b"#!/bin/sh\n", "usr/include/python3.12/Python.h": b""}
 
 
 def triton(**compilers):
-    files = {f"triton/backends/nvidia/bin/{name.replace('_', '-')}": compiler(release) for name, release in compilers.items()}
+    files = {
+        f"triton/backends/nvidia/bin/{name.replace('_', '-')}": compiler(release) for name, release in compilers.items()
+    }
     return wheel("triton", "3.5.0", files)
 
 
@@ -326,7 +381,9 @@ def test_an_nvrtc_that_has_dropped_the_gpu(scan):
     assert scan(files, arch="T4").codes == set()
 
 
-@pytest.mark.parametrize("gone,words", [("usr/bin/gcc", "no C compiler"), ("usr/include/python3.12/Python.h", "no Python.h")])
+@pytest.mark.parametrize(
+    "gone,words", [("usr/bin/gcc", "no C compiler"), ("usr/include/python3.12/Python.h", "no Python.h")]
+)
 def test_triton_without_its_build_tools(image, gone, words):
     files = {**triton(ptxas="12.8"), **TOOLS}
     del files[gone]

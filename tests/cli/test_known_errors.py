@@ -1,5 +1,7 @@
 """Errors whose cause `init` knows, and the stub that only some programs meet."""
+
 import pytest
+
 from support.harness import KIT
 
 NODES = {"/dev/nvidiactl": "", "/dev/nvidia0": ""}

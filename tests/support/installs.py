@@ -1,4 +1,5 @@
 """Builds small installations: libraries from the real linker, and the records that installers leave."""
+
 import functools
 import hashlib
 import json
@@ -16,7 +17,9 @@ def library(soname, defines=(), needs=(), runpath=None, rpath=None, device_code=
         folder = pathlib.Path(name)
         source = [f"int {symbol}() {{ return 0; }}" for symbol in defines]
         source += [f"int {symbol}();" for _, symbol in needs]
-        source.append(f"int {'main' if program else 'entry'}() {{ return 0{''.join(f' + {symbol}()' for _, symbol in needs)}; }}")
+        source.append(
+            f"int {'main' if program else 'entry'}() {{ return 0{''.join(f' + {symbol}()' for _, symbol in needs)}; }}"
+        )
         source.append(f"const char text[{len(text) + padding + 1}] = {json.dumps(text + ' ')};")
         if device_code:
             (folder / "code").write_bytes(device_code)
@@ -41,7 +44,9 @@ def compiler(release):
 def wheel(name, version, files, requires=(), site=SITE, installed=True):
     """The files of a wheel under `site`, with its dist-info."""
     info = f"{name.replace('-', '_')}-{version}.dist-info"
-    record = "".join(f"{path},sha256={hashlib.sha256(data).hexdigest()},{len(data)}\r\n" for path, data in files.items())
+    record = "".join(
+        f"{path},sha256={hashlib.sha256(data).hexdigest()},{len(data)}\r\n" for path, data in files.items()
+    )
     metadata = f"Name: {name}\n" + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires) + "\nText"
     files = {**files, f"{info}/RECORD": record.encode(), f"{info}/METADATA": metadata.encode()}
     if installed:
@@ -51,4 +56,6 @@ def wheel(name, version, files, requires=(), site=SITE, installed=True):
 
 def conda_package(name, version, files, prefix="opt/conda"):
     record = json.dumps({"depends": [], "files": list(files), "paths_data": {}}).encode()
-    return {f"{prefix}/{path}": data for path, data in {**files, f"conda-meta/{name}-{version}-h0_0.json": record}.items()}
+    return {
+        f"{prefix}/{path}": data for path, data in {**files, f"conda-meta/{name}-{version}-h0_0.json": record}.items()
+    }
