@@ -20,6 +20,11 @@ Findings library_findings(const Installation& installation) {
     }
   }
   Findings findings = missing_library_findings(missing);
+  for (Finding& finding : findings) {
+    if (installation.kind == Installation::Kind::directory && finding.severity > Severity::info) {
+      finding.evidence.emplace_back("That is so here; the machine that runs it may have more libraries.");
+    }
+  }
   for (const ShadowedLibrary& library : installation.shadowed_libraries) {
     if (auto finding = shadowed_library_finding(library)) {
       findings.push_back(std::move(*finding));

@@ -29,8 +29,8 @@ def test_nvcc_builds_match_what_a_real_gpu_did(probe):
 
 
 def test_driver_too_old_for_zstd(probe):
-    statuses = [probe("scan", KIT / "matrix/size-cubin", "--arch", 90, "--driver", driver).status for driver in (535, 550)]
-    assert statuses == [1, 0]
+    results = [probe("scan", KIT / "matrix/size-cubin", "--arch", 90, "--driver", driver) for driver in (535, 550)]
+    assert [result.problems - {"driver-too-old"} for result in results] == [{"no-kernel-image"}, set()]
 
 
 def test_a_stripped_program_without_sections(probe):
