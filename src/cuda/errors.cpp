@@ -13,8 +13,8 @@ std::span<const KnownError> known_errors() {
   constexpr std::string_view runtime_refuses = "the runtime needs a newer driver";
   static constexpr auto errors = std::to_array<KnownError>({
       {stub_library, "stub-driver", "the libcuda that was loaded is the toolkit's stub, not a driver"},
-      {insufficient_driver, "runtime-too-new", runtime_refuses},
-      {call_requires_newer_driver, "runtime-too-new", runtime_refuses},
+      {insufficient_driver, "runtime-too-new", runtime_refuses, {}, {}, Circumstance::runtime_call},
+      {call_requires_newer_driver, "runtime-too-new", runtime_refuses, {}, {}, Circumstance::runtime_call},
       {no_device, "no-gpu", "the driver finds no GPU that it can use"},
       {invalid_ptx, "compile-failed", "the driver's compiler rejected the PTX of {}",
        "Set CUDA_LOG_FILE=stderr for the compiler's message, or use a build with native code for this GPU."},

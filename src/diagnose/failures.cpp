@@ -189,6 +189,10 @@ class FailureCase {
   [[nodiscard]] bool has_uvm_node() const { return includes(driver_.device_nodes, "/dev/nvidia-uvm"); }
 
   [[nodiscard]] cuda::Circumstance circumstance() const {
+    if (failure_.phase == PhaseName() || failure_.phase == Phase::cuda_malloc_bare ||
+        failure_.phase == Phase::cuda_malloc_in_context) {
+      return cuda::Circumstance::runtime_call;
+    }
     if (!failed_in_init() || !includes(driver_.device_nodes, "/dev/nvidiactl")) {
       return cuda::Circumstance::any;
     }

@@ -220,7 +220,7 @@ std::optional<Finding> shadowed_library_finding(const ShadowedLibrary& library) 
     return std::nullopt;
   }
   const std::string user = base_name(library.needed_by);
-  const bool older = broken || std::is_lt(order);
+  const bool older = std::is_lt(order) || (broken && !std::is_gt(order));
   std::string summary = fmt::format("{} is older than {} needs", library.name, user);
   if (library.hidden) {
     summary = fmt::format("{} {} from {} hides the one that {} {}", older ? "an older" : "another",

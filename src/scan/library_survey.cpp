@@ -370,9 +370,11 @@ class LibrarySurvey {
         (hidden_comes_first || (!link.bundled && is_preloaded(link, root)))) {
       return;
     }
-    // A library that a wheel brought was installed for some package to open.
+    // A library that a wheel brought was installed for some package to open. If it is hidden as well, that
+    // package may get both from the other place, and they may fit each other.
     if (link.bundled && cuda::is_cuda_library(file_name_of(root))) {
-      reliance = Reliance::required;
+      const bool hidden_too = files_.linkage(parent_of(found.path) + "/" + file_name_of(root)) != nullptr;
+      reliance = hidden_too ? Reliance::usual : Reliance::required;
     }
     if (hidden && is_rescued(*hidden, link.name)) {
       reliance = std::min(reliance, Reliance::usual);

@@ -235,6 +235,11 @@ def test_a_framework_that_loads_its_own_copy_first_is_not_shadowed(scan):
     assert scan(files, LD_LIBRARY_PATH="{root}/cuda/lib64").codes == set()
 
 
+def test_a_user_that_is_hidden_too_may_never_be_loaded(scan):
+    files = {**sparse(("link_12_1",)), "cuda/lib64/libcusparse.so.12": library("libcusparse.so.12")}
+    assert scan(files, LD_LIBRARY_PATH="{root}/cuda/lib64").finding("library-shadowed")["severity"] == "warning"
+
+
 def test_the_only_copy_is_too_old(scan):
     assert scan(sparse(("link_12_1",), wheel_symbols=("link_12_1",))).problems == {"library-too-old"}
 

@@ -49,6 +49,7 @@ constexpr bool is_image_error(ErrorCode code) {
 /// What else must be so for an error to have a known cause.
 enum class Circumstance {
   any,
+  runtime_call,  ///< the call was not one of gpuprobe's own to the driver, so it may have been a runtime's
   init_without_uvm,  ///< cuInit failed, and the driver has its device files, all but that of nvidia_uvm
   init_with_uvm,     ///< cuInit failed, although that file is there too and NVML does not fail
 };

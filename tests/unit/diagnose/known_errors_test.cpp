@@ -11,7 +11,7 @@ TEST(KnownErrors, EachHasACodeInTheCatalogue) {
   }
 }
 
-TEST(KnownErrors, ExplainAFailureInAnyPhase) {
+TEST(KnownErrors, ExplainTheFailureOfAProgram) {
   const std::vector<std::pair<int, std::string>> cases{
       {35, "runtime-too-new"},  {218, "compile-failed"},   {222, "ptx-too-new"}, {227, "driver-too-old"},
       {810, "mps-unavailable"}, {919, "fabric-not-ready"}, {700, "cuda-error"},  {999, "cuda-error"}};
