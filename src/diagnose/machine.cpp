@@ -42,7 +42,8 @@ void add_init_findings(const Report& report, const Driver& driver, Findings& fin
 void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu, Findings& findings) {
   const std::string label = gpu_label(gpu.index);
   const bool failed = failure_of(report, gpu.index) != nullptr;
-  if (const Board* board = find_board(report, gpu); board != nullptr && board->process_count > 0 && !failed) {
+  const Board* board = find_board(report, gpu);
+  if (board != nullptr && board->process_count > 0 && !failed) {
     findings.push_back(make_finding(
         "gpu-busy", label, fmt::format("{} is in use, which changes these figures", label),
         {fmt::format("NVML shows {} on it{}.",
@@ -54,6 +55,16 @@ void add_gpu_findings(const Report& report, const Driver& driver, const Gpu& gpu
     findings.push_back(make_finding("gpu-suspended", label, label + " had to be woken",
                                     {fmt::format("sysfs showed {} as suspended.", gpu.pci_bus_id)}));
   }
+}
+
+Finding dev_name_stub_finding(const std::string& stub) {
+  Finding finding = make_finding(
+      "stub-driver", "driver", "a program that opens libcuda.so gets the toolkit's stub",
+      {fmt::format("The first libcuda.so on LD_LIBRARY_PATH is {}.", stub),
+       "libcuda.so.1 is the real driver, so only programs that use the shorter name, as Numba can, fail."});
+  finding.severity = Severity::warning;
+  finding.remedy = fmt::format("Take {} off LD_LIBRARY_PATH.", stub.substr(0, stub.rfind('/')));
+  return finding;
 }
 
 }  // namespace
@@ -82,6 +93,9 @@ Findings machine_findings(const Report& report) {
                                     "a forward-compatibility libcuda is in use, and works",
                                     {fmt::format("The loader chose {}.", driver.library->path)}));
     findings.back().severity = Severity::info;
+  }
+  if (driver.stub_on_path) {
+    findings.push_back(dev_name_stub_finding(*driver.stub_on_path));
   }
   if (driver.mps && !driver.mps->other_user) {
     findings.push_back(

@@ -1,6 +1,8 @@
 #include "gpuprobe/scan/examine.hpp"
 
+#include "gpuprobe/binary/elf.hpp"
 #include "gpuprobe/binary/selection.hpp"
+#include "gpuprobe/scan/kept_files.hpp"
 #include "gpuprobe/scan/package.hpp"
 #include "gpuprobe/scan/sources.hpp"
 #include "gpuprobe/util/gzip.hpp"
@@ -23,10 +25,76 @@ void recognise_inflated(Source& inflated, Examination examination,
   contents.compressed = true;
   ++examination.depth;
   examination.range.reset();
+  examination.path_in_layer = {};
   recognise(reader, examination, contents);
-  // The checksum comes last. Other data is not worth inflating.
+  // The checksum is at the end of the stream, so read on to it, unless the data is of no interest.
   if (contents.kind != Contents::Kind::other && !(contents.listing && contents.listing->error)) {
     reader.skip(UINT64_MAX);
+  }
+}
+
+/// A file that is neither a binary nor packed matters only to an image.
+void recognise_plain(Reader& reader, const Examination& examination, Contents& contents) {
+  if (!examination.image_part) {
+    const std::string_view path = examination.path_in_layer;
+    if (is_kept_as_text(path)) {
+      const std::size_t head = reader.peek(binary::sniff_bytes).size();
+      contents.document = kept_text(path, reader.peek(head < binary::sniff_bytes ? head : largest_kept_text));
+      examination.allowance.count_kept(contents.document.size());
+    }
+    return;
+  }
+  const std::string_view head = reader.peek(binary::sniff_bytes);
+  if (head.find_first_not_of('\0') == std::string_view::npos) {
+    contents.kind = Contents::Kind::zeros;
+    return;
+  }
+  contents.document = reader.peek(head.size() < binary::sniff_bytes ? head.size() : largest_document);
+  examination.allowance.count_kept(contents.document.size());
+}
+
+void recognise_binary(Reader& reader, Contents& contents) {
+  contents.kind = Contents::Kind::binary;
+  binary::DeviceCode code = binary::read_device_code(reader);
+  if (binary::has_device_code(code)) {
+    contents.result.files.push_back({.code = std::move(code)});
+  }
+}
+
+std::uint64_t bytes_of(const binary::Linkage& linkage) {
+  std::uint64_t bytes = sizeof linkage;
+  const auto add = [&](const Strings& names) {
+    for (const auto& name : names) {
+      bytes += sizeof(std::string) + name.size();
+    }
+  };
+  const binary::DynamicInfo& dynamic = linkage.dynamic;
+  add({dynamic.soname.value_or(""), dynamic.rpath.value_or(""), dynamic.runpath.value_or("")});
+  add(dynamic.needed);
+  add(linkage.exports.value_or(Strings()));
+  for (const auto& library : linkage.imports) {
+    add(library.second);
+  }
+  return bytes;
+}
+
+/// An ELF file in a layer cannot be opened again, so what the loader would read is noted in the same pass.
+void recognise_layer_binary(Reader& reader, const Examination& examination, Contents& contents) {
+  binary::ElfExcerpt excerpt(reader.peek(binary::sniff_bytes));
+  const bool compiler = cuda::compiler_named(base_name(examination.path_in_layer)).has_value();
+  BannerSearch banner;
+  WatchedSource watched(reader, [&](std::string_view data) {
+    excerpt.feed(data);
+    if (compiler) {
+      banner.feed(data);
+    }
+  });
+  Reader watched_reader(watched);
+  recognise_binary(watched_reader, contents);
+  contents.compiler_release = banner.release();
+  if (auto linkage = excerpt.linkage()) {
+    examination.allowance.count_kept(bytes_of(*linkage));
+    contents.linkage = std::make_shared<const binary::Linkage>(std::move(*linkage));
   }
 }
 
@@ -34,19 +102,12 @@ void recognise(Reader& reader, const Examination& examination,
                Contents& contents) {  // NOLINT(misc-no-recursion)
   const std::string_view head = reader.peek(binary::sniff_bytes);
   const auto packing = packing_of(head);
-  if (packing != Packing::tar && binary::is_binary(head)) {
-    contents.kind = Contents::Kind::binary;
-    if (binary::DeviceCode code = binary::read_device_code(reader); binary::has_device_code(code)) {
-      contents.result.files.push_back({.code = std::move(code)});
-    }
+  if (packing != Packing::tar && !examination.path_in_layer.empty() && binary::is_host_elf(head)) {
+    recognise_layer_binary(reader, examination, contents);
+  } else if (packing != Packing::tar && binary::is_binary(head)) {
+    recognise_binary(reader, contents);
   } else if (!packing && !is_gzip(head)) {
-    contents.kind = head.find_first_not_of('\0') == std::string_view::npos && examination.image_part
-                        ? Contents::Kind::zeros
-                        : Contents::Kind::other;
-    if (examination.image_part && contents.kind == Contents::Kind::other) {
-      contents.document = reader.peek(head.size() < binary::sniff_bytes ? head.size() : largest_document);
-      examination.allowance.count_kept(contents.document.size());
-    }
+    recognise_plain(reader, examination, contents);
   } else if (!examination.options.open_packages) {
     contents.kind = Contents::Kind::archive;
   } else if (examination.depth >= deepest_nesting) {
@@ -57,8 +118,11 @@ void recognise(Reader& reader, const Examination& examination,
   } else if (packing != Packing::compressed) {
     contents.kind = Contents::Kind::archive;
     contents.listing = std::make_shared<const Listing>(read_package(reader, *packing, examination));
-  } else if (Archive inflated(reader, Packing::compressed); inflated.next()) {
-    recognise_inflated(inflated, examination, contents);
+  } else {
+    Archive inflated(reader, Packing::compressed);
+    if (inflated.next()) {
+      recognise_inflated(inflated, examination, contents);
+    }
   }
 }
 
@@ -121,8 +185,8 @@ Contents examine_path(const std::string& path, const ExamineOptions& options, bo
     if (!input.range()) {
       Contents contents = examine_stream(input.source(), options);
       if (contents.kind != Contents::Kind::other && contents.result.unreadable.empty()) {
-        input.source().skip(
-            1 * MiB);  // the padding after an archive, so that its writer does not see a broken pipe
+        // Take the padding after an archive, so that its writer does not see a broken pipe.
+        input.source().skip(1 * MiB);
       }
       return contents;
     }
