@@ -28,7 +28,8 @@ report::Driver describe_driver() {
                         .device_nodes = kernel.device_nodes,
                         .inaccessible_nodes = kernel.inaccessible_nodes,
                         .suspended_gpus = kernel.suspended_gpus,
-                        .uvm_hmm = kernel.uvm_hmm};
+                        .uvm_hmm = kernel.uvm_hmm,
+                        .stub_on_path = host::stub_on_library_path()};
   if (kernel.mps) {
     driver.mps = report::Mps{.pipe_directory = kernel.mps->directory, .other_user = kernel.mps->other_user};
   }

@@ -100,7 +100,7 @@ TEST(FailureRules, ABlockedMachine) {
                                    },
                                    with_code(ErrorCode::no_device)},
                                   {"mps-unavailable", "does not serve",
-                                   with_code(ErrorCode::mps_connection_failed), with_code(ErrorCode{810})},
+                                   with_code(ErrorCode::mps_connection_failed), with_code(ErrorCode{811})},
                                   {"mps-unavailable", "belongs to another user",
                                    [](Report& r) {
                                      of_kind(Failure::Kind::hang)(r);
