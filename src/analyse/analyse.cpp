@@ -6,6 +6,7 @@
 #include "gpuprobe/analyse/host_objects.hpp"
 #include "gpuprobe/analyse/imports.hpp"
 #include "gpuprobe/analyse/lanes.hpp"
+#include "gpuprobe/analyse/obstacles.hpp"
 #include "gpuprobe/analyse/tally.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
@@ -48,6 +49,7 @@ std::map<int, const Call*> cuda_starts(const Recording& recording) {
 /// The Python line in the first sample that fell inside cuInit or, where that was too brief, the making of a
 /// context.
 std::optional<std::string> first_cuda_site(const Recording& recording, StackViews& views) {
+  constexpr Millis longest_tick(200);
   for (const Call& call : recording.calls) {
     if (call.kind != CallKind::init && call.kind != CallKind::create_context) {
       continue;
@@ -61,7 +63,9 @@ std::optional<std::string> first_cuda_site(const Recording& recording, StackView
             : nullptr;
     const ThreadSample* sample =
         thread == nullptr ? nullptr : first_where(thread->samples, [&](const ThreadSample& one) {
-          return one.at >= call.start && one.at < end_of_call(recording, call);
+          // A sample bears the time at which its tick began, which may be just before the call.
+          const bool inside = one.at >= call.start || views.native(one.native).innermost_cuda_call != nullptr;
+          return inside && one.at >= call.start - longest_tick && one.at < end_of_call(recording, call);
         });
     if (sample != nullptr && views.python(sample->python).site() != nullptr) {
       return site_text(views.python(sample->python).site());
@@ -242,6 +246,7 @@ Start analyse_recording(const Recording& recording, const FindDeviceCode& find, 
   start.processes = traced_processes(recording);
   start.blind_spots = blind_spots_of(recording, start.cuda_seen, views);
   start.profile = profile_of(recording, jit, views, start);
+  start.profile->obstacles = obstacles_of(recording, find, *scan::disk_file_system());
   return start;
 }
 

@@ -203,9 +203,12 @@ std::optional<Attribution> Attributor::compilation(const Scene& scene) const {
   Attribution result{
       .kind = CauseKind::compile, .detail = site_text(python.own), .compiler = python.compiler};
   const auto history = gpu_histories_.find(scene.process.pid);
+  // A compiler's library runs its constructors as a module is imported, and its stack may not show the
+  // loader.
+  const bool is_only_loading = !python.imports.empty() && python.compiler == nullptr;
   if (scene.in_call(CallKind::compile)) {
     result.name = result.family = compiler_behind(*scene.moment.call);
-  } else if (scene.native.meaning != nullptr && scene.native.meaning->is_compiler()) {
+  } else if (scene.native.meaning != nullptr && scene.native.meaning->is_compiler() && !is_only_loading) {
     result.name = scene.native.meaning->name;
     result.family = scene.native.meaning->family;
   } else if (python.compiler != nullptr) {
@@ -334,6 +337,9 @@ std::optional<Attribution> Attributor::other_wait(const Scene& scene) const {
 
 std::optional<Attribution> Attributor::host_work(const Scene& scene) const {
   const Frame* working = scene.native.working;
+  if (scene.python.site() != nullptr && scene.python.site()->file.starts_with("<frozen ")) {
+    return Attribution{CauseKind::interpreter, "start"};
+  }
   if (scene.python.site() != nullptr) {
     return Attribution{.kind = CauseKind::function, .function = python_function(scene.python, scene.native)};
   }

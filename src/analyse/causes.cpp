@@ -139,8 +139,12 @@ std::vector<FrameworkCache> CauseTally::caches(const Recording& recording) const
     if (info != nullptr && caches_.contains(info->id)) {
       tally = caches_.at(info->id);
     }
-    // A framework that was only imported has no use for its cache.
-    if (tally.time == Millis{} && state.new_entries == 0) {
+    // A framework that was only imported has no use for its cache. A hit can be too brief for any sample.
+    const bool compiled = any_where(causes_, [&](const auto& cause) {
+      const auto& [kind, group, name] = cause.first;
+      return kind == CauseKind::compile && group == state.name;
+    });
+    if (tally.time == Millis{} && state.new_entries == 0 && !(compiled && state.old_entries != 0)) {
       continue;
     }
     FrameworkCache& cache = found.emplace_back(describe_cache(recording, state));

@@ -15,24 +15,25 @@ void ImportTally::add(const std::vector<ImportStep>& imports, bool after_cuda_st
   for (const ImportStep& step : imports) {
     std::string package = top_package(step.module);
     if (!includes(counted_packages, package)) {
-      Tally& tally = tallies_[{package, late}];
+      Tally& tally = tallies_[package];
       tally.total += time;
+      tally.late += late ? time : Millis{};
       tally.by_module[step.module] += time;
       tally.by_importer[{importer, site_text(step.site)}] += time;
       counted_packages.push_back(package);
     }
     importer = std::move(package);
   }
-  tallies_[{importer, late}].own += time;
+  tallies_[importer].own += time;
 }
 
 std::vector<Import> ImportTally::totals() const {
   constexpr std::size_t most_imports = 100;
   std::vector<Import> imports;
-  for (const auto& [key, tally] : tallies_) {
+  for (const auto& [package, tally] : tallies_) {
     const auto [importer, site] = costliest(tally.by_importer);
-    imports.push_back({key.first, std::string(costliest(tally.by_module)), tally.own, tally.total, importer,
-                       site, key.second});
+    imports.push_back({package, std::string(costliest(tally.by_module)), tally.own, tally.total, importer,
+                       site, 2 * tally.late > tally.total});
   }
   keep_costliest(imports, &Import::total, most_imports);
   keep_costliest(imports, &Import::own, most_imports);

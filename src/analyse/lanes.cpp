@@ -9,6 +9,8 @@
 namespace gpuprobe::analyse {
 namespace {
 
+constexpr const char* compile_worker = "compile worker";
+
 /// The script or module for Python, and else the program.
 std::string program_role(const Process& process) {
   if (process.executions.empty()) {
@@ -28,7 +30,7 @@ std::string program_role(const Process& process) {
       return "resource tracker";
     }
     if (contains(*argument, "compile_worker")) {
-      return "compile worker";
+      return compile_worker;
     }
     const bool belongs_to_option = includes(std::array{"-X", "-W"}, argument[-1]);
     if (!argument->starts_with('-') && !belongs_to_option) {
@@ -150,7 +152,8 @@ std::vector<Lane> lanes_of(const Recording& recording, const ProcessMoments& mom
     } else if (is_data_loader(recording, process)) {
       lane.name = "DataLoader worker";
     }
-    const bool is_worker = process.parent != no_entry && !lane.rank;
+    // How a compiler starts its own workers is not the user's to change.
+    const bool is_worker = process.parent != no_entry && !lane.rank && lane.name != compile_worker;
     const PackageTimes of_parent =
         is_worker
             ? import_times(recording, recording.processes[static_cast<std::size_t>(process.parent)], views)

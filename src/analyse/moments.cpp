@@ -61,7 +61,10 @@ std::vector<ThreadChange> changes_of(const Recording& recording, const Process& 
     }
   }
   for (const PolledPath& polled : recording.polled_paths) {
-    if (polled.pid == process.pid && threads.contains(polled.tid)) {
+    // Imports ask for the same directories over and over, but only for a moment.
+    constexpr Millis shortest_polling(100);
+    if (polled.pid == process.pid && threads.contains(polled.tid) &&
+        polled.end - polled.start >= shortest_polling) {
       // A loop is noticed from its second round, and sleeps once more after its last.
       const Millis round =
           (polled.end - polled.start) / static_cast<double>(std::max<std::uint64_t>(polled.rounds, 3) - 2);

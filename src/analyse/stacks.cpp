@@ -120,7 +120,10 @@ const PythonView& StackViews::python(StackId stack) {
       // A lazy module's __getattr__ only carries out the import statement that is being run.
       const Frame* site =
           through_lazy_module && view.imports.empty() && view.own != nullptr ? view.own : caller;
-      view.imports.push_back({frame.subject, site, site != nullptr && site->function != "<module>"});
+      // `python -m` imports from inside the interpreter's own functions.
+      const bool in_function = site != nullptr && site->function != "<module>" &&
+                               !site->file.starts_with("<frozen ") && !site->file.ends_with("/runpy.py");
+      view.imports.push_back({frame.subject, site, in_function});
       view.activity = nullptr;
     }
     if (const cuda::FrameMeaning* meaning = python_meaning(frame);

@@ -32,7 +32,8 @@ std::vector<FindingInfo> file_catalogue() {
       {"library-missing", error, "A CUDA library is missing",
        "A file needs a CUDA library that is not where the loader looks, so the program fails or falls back "
        "to the CPU. For `scan` it is a warning where the machine or a start-up script may yet supply the "
-       "library, and info for a part of a package that may go unused.",
+       "library, and info for a part of a package that may go unused. For `run` it is a warning if the "
+       "command carried on, and info for a library that it only tried and did without.",
        "Install the library, or add its directory to LD_LIBRARY_PATH."},
       {"library-shadowed", error, "One copy of a CUDA library hides another",
        "The loader takes another copy than the one that a package came with, mostly because of "

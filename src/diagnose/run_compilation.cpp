@@ -118,9 +118,14 @@ std::optional<Finding> compile_finding(const Start& start, const Profile& profil
     evidence.clear();
   }
   for (const CauseGroup& group : groups) {
-    const bool says_more = group.causes.size() > 1 || !group.causes.front()->detail.empty() || &group != top;
-    if (group.kind == CauseKind::compile && says_more) {
+    if (group.kind != CauseKind::compile || group.time < 0.05 * time) {
+      continue;
+    }
+    const Cause& first = *group.causes.front();
+    if (in_framework || group.causes.size() > 1 || !includes(names, first.name)) {
       evidence.push_back(parts_evidence(group));
+    } else if (!first.detail.empty()) {
+      evidence.push_back(fmt::format("{} was called from {}.", first.name, first.detail));
     }
   }
   const Millis gpu_work = share_of(start, Phase::gpu_work).total;
@@ -208,6 +213,10 @@ Findings compilation_findings(const Report& report, const Run& run) {
     if (compilation.kind == Compilation::Kind::ptx_jit) {
       findings.push_back(observed_jit_finding(report, run, compilation));
     }
+  }
+  // No cache helps a compilation that fails.
+  if (has_failed_compiler(start.profile.value())) {
+    return findings;
   }
   if (auto finding = compile_finding(start, start.profile.value())) {
     findings.push_back(std::move(*finding));

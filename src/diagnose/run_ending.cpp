@@ -120,6 +120,7 @@ Findings ending_findings(const Report& report, const Run& run) {
   Findings findings;
   const Start& start = run.starts.front();
   const Start* failed = failed_start(run);
+  append(findings, obstacle_findings(report, failed != nullptr ? *failed : start));
   add_failure_findings(report, failed != nullptr ? *failed : start, findings);
   if (const Start* never_ready = first_where(run.starts, [](const Start& one) { return !one.ready; })) {
     findings.push_back(not_ready_finding(*never_ready, never_ready->profile.value()));
@@ -127,10 +128,14 @@ Findings ending_findings(const Report& report, const Run& run) {
   if (!start.blind_spots.empty()) {
     findings.push_back(
         make_finding("trace-incomplete", "command", "CUDA activity may have been missed", start.blind_spots));
-  } else if (!start.cuda_seen && !start.profile.value().attached) {
+  } else if (!start.cuda_seen && !start.profile.value().attached &&
+             start.profile.value().obstacles.refusing_runtimes.empty()) {
     findings.push_back(
         make_finding("no-cuda-activity", "command", "the command never called the CUDA driver",
                      {fmt::format("The tracer ran in {}.", counted(start.processes.size(), "program"))}));
+    if (const auto obstacle = leading_obstacle(report, start)) {
+      findings.back().remedy = fmt::format("See {}.", obstacle->code);
+    }
   }
   for (const Limitation& limitation : start.profile.value().limitations) {
     findings.push_back(limitation_finding(limitation));

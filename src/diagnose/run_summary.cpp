@@ -122,13 +122,16 @@ std::string run_summary(const Report& report) {
   const Start& start = run.starts.front();
   const Profile& profile = start.profile.value();
   Strings sentences{headline(start, profile), causes_sentence(start, profile)};
+  if (const auto obstacle = leading_obstacle(report, start)) {
+    sentences.insert(sentences.begin() + 1, fmt::format("It met a fault: {}.", obstacle->summary));
+  }
   if (const Finding* late =
           first_where(report.findings, [](const Finding& finding) { return finding.code == "late-rank"; })) {
     sentences.push_back(fmt::format("The others waited for {}.", late->subject));
   }
   if (!start.blind_spots.empty()) {
     sentences.emplace_back("It could not be traced in full.");
-  } else if (!start.cuda_seen && !profile.attached) {
+  } else if (!start.cuda_seen && !profile.attached && profile.obstacles.refusing_runtimes.empty()) {
     sentences.emplace_back("It made no CUDA call.");
   }
   if (run.starts.size() > 1) {

@@ -1,11 +1,13 @@
 // The entry points that glibc's loader calls; see rtld-audit(7).
 #include <link.h>
 
+#include "gpuprobe/inject/compiler_exit.hpp"
 #include "gpuprobe/inject/contexts.hpp"
 #include "gpuprobe/inject/exec_environment.hpp"
 #include "gpuprobe/inject/mapped_object.hpp"
 #include "gpuprobe/inject/observers.hpp"
 #include "gpuprobe/inject/restart.hpp"
+#include "gpuprobe/inject/searches.hpp"
 #include "gpuprobe/inject/wrappers.hpp"
 
 // The linker defines this at the start of the library.
@@ -15,8 +17,11 @@ extern "C" __attribute__((visibility("hidden"))) const ElfW(Ehdr) __ehdr_start;
 namespace gpuprobe::inject {
 namespace {
 
-/// What the loader's cookie for an object holds.
-enum Cookie : std::uintptr_t { other_object, program, driver, libc };
+/// The loader's cookie for an object holds the address of its link_map, with this in the lowest bits.
+enum ObjectKind : std::uintptr_t { other_object, program, driver, libc };
+constexpr std::uintptr_t kind_bits = 3;
+
+ObjectKind kind_in(const std::uintptr_t* cookie) { return static_cast<ObjectKind>(*cookie & kind_bits); }
 
 bool tracing = false;
 /// The loader holds its lock around what changes these.
@@ -26,7 +31,7 @@ enum class Stage { auditors, mapping, constructing, running } stage = Stage::aud
 Invocation first_invocation;
 TlsDemand tls_demand;
 
-Cookie cookie_for(const char* path) {
+ObjectKind kind_of(const char* path) {
   const char* name = path;
   for (const char* letter = path; *letter != '\0'; ++letter) {
     name = *letter == '/' ? letter + 1 : name;
@@ -54,7 +59,7 @@ void end_loading() {
   }
 }
 
-bool is_wanted(Role role, std::uintptr_t caller, std::uintptr_t definer) {
+bool is_wanted(Role role, ObjectKind caller, ObjectKind definer) {
   if (is_in_driver(role)) {
     return definer == driver && caller != driver;
   }
@@ -117,8 +122,9 @@ extern "C" {
 unsigned la_version(unsigned version) { return version; }
 
 unsigned la_objopen(link_map* object, Lmid_t /*space*/, std::uintptr_t* cookie) {
-  *cookie = cookie_for(object->l_name);
-  if (stage == Stage::auditors && *cookie == program) {
+  const ObjectKind kind = kind_of(object->l_name);
+  *cookie = to_word(object) | kind;
+  if (stage == Stage::auditors && kind == program) {
     stage = Stage::mapping;
   }
   if (stage == Stage::mapping) {
@@ -128,22 +134,25 @@ unsigned la_objopen(link_map* object, Lmid_t /*space*/, std::uintptr_t* cookie) 
   if (!tracing) {
     return 0;
   }
-  const Blob path = *cookie == program ? own_process().text : store_absolute(object->l_name);
+  const Blob path = kind == program ? own_process().text : store_absolute(object->l_name);
   note_text(Note::object, path, object->l_addr);
   if (bypasses_audit(MappedObject(*object))) {
     note_text(Note::bypass, path);
   }
-  if (*cookie == program || *cookie == libc) {
+  if (kind == program || kind == libc) {
     find_environ(*object);
   }
-  if (*cookie == driver) {
+  if (kind == libc) {
+    find_on_exit(*object);
+  }
+  if (kind == driver) {
     attach_driver(*object);
   }
   return LA_FLG_BINDTO | LA_FLG_BINDFROM;
 }
 
 unsigned la_objclose(std::uintptr_t* cookie) {
-  if (tracing && *cookie == program) {
+  if (tracing && kind_in(cookie) == program) {
     note_text(Note::exit, {});
   }
   return 0;
@@ -164,6 +173,16 @@ void la_activity(std::uintptr_t* /*cookie*/, unsigned activity) {
 void la_preinit(std::uintptr_t* /*cookie*/) {
   stage = Stage::running;
   end_loading();
+  if (tracing) {
+    watch_compiler_exit();
+  }
+}
+
+char* la_objsearch(const char* name, std::uintptr_t* cookie, unsigned step) {
+  if (tracing) {
+    note_search_step(name, *from_word<const link_map>(*cookie & ~kind_bits), step);
+  }
+  return const_cast<char*>(name);
 }
 
 std::uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned /*index*/, std::uintptr_t* caller,
@@ -173,7 +192,7 @@ std::uintptr_t la_symbind64(Elf64_Sym* symbol, unsigned /*index*/, std::uintptr_
     return symbol->st_value;
   }
   for (const Hook* hook = find_hook(name); hook != nullptr; hook = find_hook(name, hook)) {
-    if (is_wanted(hook->role, *caller, *definer)) {
+    if (is_wanted(hook->role, kind_in(caller), kind_in(definer))) {
       return wrap(*hook, symbol->st_value);
     }
   }

@@ -103,6 +103,27 @@ Word make_green_context(const Call& call) {
   return result;
 }
 
+Word compile(const Call& call) {
+  Record* record = within(call_counts[call.hook], timed_loads) ? begin_call(call) : nullptr;
+  if (record != nullptr) {
+    record->values[compiler_address] = call.real;
+  }
+  return end_call(record, call.make());
+}
+
+Word get_driver_version(const Call& call) {
+  constexpr std::uint32_t recorded_queries = 32;
+  const Word result = call.make();
+  Record* record =
+      status_of(result) == 0 && within(call_counts[call.hook], recorded_queries) ? new_record() : nullptr;
+  if (record != nullptr) {
+    record->values[0] = static_cast<Word>(*from_word<const int>(call.arguments[0]));
+    record->registers = call.caller;
+    publish(*record, Note::driver_version);
+  }
+  return result;
+}
+
 Word get_proc(const Call& call) {
   const Word result = call.make();
   Word* function = from_word<Word>(call.arguments[1]);
@@ -265,8 +286,11 @@ Word handle_call(Call& call) {
     case Role::finish_graph:
     case Role::load_image:
     case Role::module:
-    case Role::compile:
       return timed_up_to(call, timed_loads);
+    case Role::compile:
+      return compile(call);
+    case Role::driver_version:
+      return get_driver_version(call);
     case Role::get_proc:
       return get_proc(call);
     case Role::retain_context:

@@ -1,7 +1,10 @@
 #include "gpuprobe/record/log_reader.hpp"
 
+#include <link.h>
+
 #include "gpuprobe/host/kernel_driver.hpp"
 #include "gpuprobe/report/lookup.hpp"
+#include "gpuprobe/util/ranges.hpp"
 #include "gpuprobe/util/reader.hpp"
 
 namespace gpuprobe::record {
@@ -51,6 +54,13 @@ CallKind kind_of_call(const LogEntry& entry) {
   }
 }
 
+report::LibraryOrigin origin_of_step(std::uint64_t step) {
+  if (step == LA_SER_RUNPATH) {
+    return report::LibraryOrigin::rpath;
+  }
+  return step == LA_SER_LIBPATH ? report::LibraryOrigin::library_path : report::LibraryOrigin::system;
+}
+
 Device device_in(std::string_view text) {
   const auto facts =
       text.size() == sizeof(inject::Device) ? value_at<inject::Device>(text, 0) : inject::Device{};
@@ -78,6 +88,8 @@ struct ProgramState {
   std::map<std::uint64_t, std::uint64_t> pinned;
   /// The library load that is still to be named.
   std::optional<std::size_t> loading;
+  /// The search that the loader began last.
+  std::optional<std::size_t> search;
 
   [[nodiscard]] std::optional<Place> locate(std::uint64_t address) const {
     const auto after = objects.upper_bound(address);
@@ -186,8 +198,50 @@ class LogReader {
       case Note::withdrawal:
         program_of(state).withdrawn = true;
         return;
+      case Note::search:
+        return begin_search(entry, state);
+      case Note::candidate:
+        return add_candidate(entry, state);
+      case Note::exit_status:
+        program_of(state).exit_status = static_cast<int>(entry.values[0]);
+        return;
+      case Note::driver_version:
+        return add_version_query(entry, state);
       default:
         return;
+    }
+  }
+
+  void begin_search(const LogEntry& entry, ProgramState& state) {
+    const auto user = state.objects.find(entry.values[0]);
+    state.search = recording_.searches.size();
+    recording_.searches.push_back(
+        {.name = std::string(entry.text),
+         .program = state.position,
+         .needed_by = user != state.objects.end() ? user->second->path() : program_of(state).path});
+  }
+
+  /// The loader stops at the first file that will do, so the last one that it tried decides.
+  void add_candidate(const LogEntry& entry, const ProgramState& state) {
+    if (!state.search) {
+      return;
+    }
+    LibrarySearch& search = recording_.searches[*state.search];
+    const std::string path = tidy_path(std::string(entry.text));
+    const std::string directory = fs::path(path).parent_path();
+    search.found = path_exists(path) ? std::optional(path) : std::nullopt;
+    search.origin = origin_of_step(entry.values[0]);
+    if (path_exists(directory) && !includes(search.searched, directory)) {
+      search.searched.push_back(directory);
+    }
+  }
+
+  void add_version_query(const LogEntry& entry, const ProgramState& state) {
+    const auto caller = state.locate(entry.registers.pc);
+    const int version = static_cast<int>(entry.values[0]);
+    if (caller && version > 0) {
+      recording_.version_queries.push_back(
+          {state.position, caller->object->path(), cuda::Version::from_api(version)});
     }
   }
 
@@ -201,7 +255,7 @@ class LogReader {
     const bool is_tracer = entry.text.empty();
     const std::string path = is_tracer ? log_.tracer_path() : tidy_path(std::string(entry.text));
     state.objects[entry.values[0]] = &objects_.at(path);
-    if (is_tracer) {
+    if (is_tracer || base_name(path).starts_with("linux-vdso")) {
       return;
     }
     program_of(state).objects.push_back({path, entry.start});
@@ -258,6 +312,8 @@ class LogReader {
     } else if (call.kind == CallKind::load_image) {
       const std::size_t image_argument = call.function == "cuLinkAddData" ? 2 : 1;
       state.add_source(entry.values[image_argument], call);
+    } else if (call.kind == CallKind::compile) {
+      state.add_source(entry.values[inject::compiler_address], call);
     } else if (call.kind == CallKind::jit && !entry.stack.empty()) {
       add_jit_sources(entry, state, call);
     }

@@ -81,13 +81,15 @@ std::vector<const Mapping*> MemoryMap::objects() const {
   return found;
 }
 
+bool is_named_like_library(const std::string& path) {
+  return path.ends_with(".so") || contains(base_name(path), ".so.");
+}
+
 bool MemoryMap::holds_data(const Mapping& mapping) const {
   // A library that is being mapped has no executable part yet.
-  const std::string name = base_name(mapping.path);
-  const bool is_library =
-      object_paths_.contains(mapping.path) || name.ends_with(".so") || contains(name, ".so.");
+  const bool is_library = object_paths_.contains(mapping.path) || is_named_like_library(mapping.path);
   return !mapping.path.empty() && !is_library && mapping.end - mapping.start >= large_file_bytes &&
-         name != "locale-archive";
+         base_name(mapping.path) != "locale-archive";
 }
 
 }  // namespace gpuprobe::record

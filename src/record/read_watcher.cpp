@@ -14,7 +14,7 @@ std::string ReadWatcher::file_being_read() {
   for (const int fd : numbered_entries(fmt::format("/proc/{}/fd", pid_))) {
     const std::string path = read_proc_link(pid_, fmt::format("fd/{}", fd));
     std::error_code unknown;
-    if (fd <= STDERR_FILENO || !is_ordinary_file(path) ||
+    if (fd <= STDERR_FILENO || !is_ordinary_file(path) || is_named_like_library(path) ||
         fs::file_size(fmt::format("/proc/{}/fd/{}", pid_, fd), unknown) < large_file_bytes || unknown) {
       continue;
     }

@@ -34,6 +34,9 @@ void check_positions(const Recording& recording) {
   for (std::size_t at = 0; at < recording.programs.size(); ++at) {
     check_position(recording.programs[at].forked_from, at, no_entry, "program");
   }
+  for (const LibrarySearch& search : recording.searches) {
+    check_position(search.program, recording.programs.size(), 0, "program");
+  }
   for (const Call& call : recording.calls) {
     check_position(call.program, recording.programs.size(), 0, "program");
     check_position(call.stack, recording.stacks.size(), no_stack, "stack");

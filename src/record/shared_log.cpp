@@ -92,7 +92,9 @@ EnvironmentChanges SharedLog::environment() const {
   return {{"GLIBC_TUNABLES", prepended_to_variable(reserve, "GLIBC_TUNABLES")},
           {inject::library_variable, tracer_path_},
           {"LD_AUDIT", prepended_to_variable(tracer_path_, "LD_AUDIT")},
-          {inject::log_variable, log_path_}};
+          {inject::log_variable, log_path_},
+          // Under any auditor, valgrind's clean-up of glibc reports frees that the program never made.
+          {"VALGRIND_OPTS", "--run-libc-freeres=no " + get_variable("VALGRIND_OPTS").value_or("")}};
 }
 
 std::size_t SharedLog::size() const {

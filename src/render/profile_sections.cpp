@@ -39,6 +39,10 @@ std::string group_note(const CauseGroup& group, const Profile& profile) {
   if (group.kind == CauseKind::cuda_start && profile.first_cuda_site) {
     return "first touched at " + *profile.first_cuda_site;
   }
+  const Cause& first = *group.causes.front();
+  if (group.causes.size() == 1 && first.name == group.label) {
+    return first.detail.empty() ? "" : "called from " + first.detail;
+  }
   Strings parts;
   for (const Cause* cause : group.causes) {
     const std::string name = starts_with_any(cause->name, {"/", "~"}) ? base_name(cause->name) : cause->name;

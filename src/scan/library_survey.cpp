@@ -1,6 +1,7 @@
 // Follows each binary of a target to the CUDA libraries that it needs.
 #include "gpuprobe/cuda/libraries.hpp"
 #include "gpuprobe/scan/installation.hpp"
+#include "gpuprobe/scan/library_copies.hpp"
 #include "gpuprobe/scan/loader.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
@@ -313,35 +314,6 @@ class LibrarySurvey {
     }
   }
 
-  Strings symbols_missing_from(const std::string& library, const Link& link) {
-    const auto& imports = files_.linkage(link.user)->imports;
-    const auto& exports = files_.linkage(library)->exports;
-    const auto needed = imports.find(link.name);
-    if (needed == imports.end() || !exports) {
-      return {};
-    }
-    Strings missing = needed->second;
-    std::erase_if(missing, [&](const std::string& symbol) {
-      return std::binary_search(exports->begin(), exports->end(), symbol);
-    });
-    std::sort(missing.begin(), missing.end());
-    return missing;
-  }
-
-  report::LibraryCopy describe_copy(const std::string& path) {
-    report::LibraryCopy copy{.path = files_.shown(path)};
-    const InstalledPackage* package = packages_.owner(path);
-    const std::string name = file_name_of(files_.real_path(path));
-    const std::string numbers = name.substr(std::min(name.size(), cuda::library_stem(name).size() + 4));
-    // A soname has up to two numbers, and says nothing about the release within them.
-    if (!cuda::library_stem(name).empty() && split(numbers, ".").size() > 2) {
-      copy.version = numbers;
-    } else if (package != nullptr && package->is_cuda_library() && !package->version.empty()) {
-      copy.version = package->version;
-    }
-    return copy;
-  }
-
   /// Whether some wheel beside a library loads that very file by its path, at least after a failure.
   bool is_rescued(const std::string& copy, const std::string& name) {
     const InstalledPackage* supplier = packages_.owner(copy);
@@ -354,10 +326,10 @@ class LibrarySurvey {
     const Candidate& found = *link.found;
     const bool by_variable =
         found.origin == report::LibraryOrigin::library_path || found.origin == report::LibraryOrigin::preload;
-    const Strings missing_symbols = symbols_missing_from(found.path, link);
+    const Strings missing_symbols = symbols_missing_from(files_, found.path, link.user, link.name);
     std::optional<std::string> hidden = link.bundled;
     for (const auto& copy : hidden || missing_symbols.empty() ? Strings() : copies_of(link)) {
-      if (files_.linkage(copy)->exports && symbols_missing_from(copy, link).empty()) {
+      if (files_.linkage(copy)->exports && symbols_missing_from(files_, copy, link.user, link.name).empty()) {
         hidden = copy;
       }
     }
@@ -382,11 +354,11 @@ class LibrarySurvey {
     report::ShadowedLibrary record{.name = link.name,
                                    .needed_by = files_.shown(link.user),
                                    .reliance = reliance,
-                                   .loaded = describe_copy(found.path),
+                                   .loaded = describe_copy(files_, packages_, found.path),
                                    .origin = found.origin,
                                    .missing_symbols = missing_symbols};
     if (hidden) {
-      record.hidden = describe_copy(*hidden);
+      record.hidden = describe_copy(files_, packages_, *hidden);
     }
     keep_worst(std::move(record));
   }

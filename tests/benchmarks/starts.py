@@ -7,10 +7,10 @@ import subprocess
 import sys
 from statistics import median
 
+from benchmarks.gpu import outside, ratio
+
 from support import starts
 from support.harness import PROGRAM
-
-from benchmarks.gpu import outside, ratio
 
 
 def describe(probe, result, saved):

@@ -14,13 +14,13 @@ class ImportTally {
   struct Tally {
     Millis own{};
     Millis total{};
+    Millis late{};
     std::map<std::string_view, Millis> by_module;
     /// By the importing package and line.
     std::map<std::pair<std::string, std::string>, Millis> by_importer;
   };
 
-  /// A package's late imports are kept apart from its early ones.
-  std::map<std::pair<std::string, bool>, Tally> tallies_;
+  std::map<std::string, Tally> tallies_;
 };
 
 }  // namespace gpuprobe::analyse

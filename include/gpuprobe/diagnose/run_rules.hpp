@@ -16,6 +16,12 @@ Findings host_code_findings(const Start& start, const Profile& profile);
 Findings wait_findings(const Start& start, const Profile& profile);
 /// Contexts, pinning, and the libraries in which the host's time went.
 Findings cuda_use_findings(const Start& start);
+/// Missing and shadowed libraries, failed compilers, and a driver that is missing or refused.
+Findings obstacle_findings(const Report& report, const Start& start);
+/// The gravest of those, unless it is mere information.
+std::optional<Finding> leading_obstacle(const Report& report, const Start& start);
+/// Whether one failed, and none of its kind succeeded later.
+bool has_failed_compiler(const Profile& profile);
 /// Failed calls, the command's own failure, a condition that was never met, and what could not be seen.
 Findings ending_findings(const Report& report, const Run& run);
 

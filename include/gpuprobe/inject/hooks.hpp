@@ -31,6 +31,7 @@ enum class Role : std::uint8_t {
   begin_capture,
   /// It ends the capture of a graph, or makes one ready to launch.
   finish_graph,
+  driver_version,
   /// Recorded only when it fails.
   query,
   // In any library.
@@ -110,6 +111,7 @@ inline constexpr auto hooks = std::to_array<Hook>({
     {"cuStreamBeginCapture", Role::begin_capture},
     {"cuStreamEndCapture", Role::finish_graph},
     {"cuGraphInstantiate*", Role::finish_graph},
+    {"cuDriverGetVersion", Role::driver_version},
     {"cuDeviceGetCount", Role::query},
     {"cuCtxGetCurrent", Role::query},
     {"cuCtxSetCurrent", Role::query},

@@ -36,6 +36,15 @@ enum class Note : std::uint32_t {
   cache_entry,
   /// The program could not start with the tracer, and goes on without.
   withdrawal,
+  /// The loader begins to look for a library. text: its name. values[0]: the load address of the object that
+  /// asks.
+  search,
+  /// It tries a file. text: its path. values[0]: the LA_SER_ constant that says why.
+  candidate,
+  /// A compiler ends. values[0]: its status.
+  exit_status,
+  /// The driver was asked for its version. values[0]: the answer. registers: the caller's.
+  driver_version,
 };
 
 enum ProcessValue : std::size_t { forked_from, launch_count };
@@ -47,6 +56,9 @@ inline constexpr std::uint64_t counted_bytes = 32U << 20U;
 enum TransferValue : std::size_t { pinned_address = 0, pinned_size = 1, upload_source = 1, upload_size = 2 };
 /// For a launch, this value is the number of earlier launches of that kernel.
 inline constexpr std::size_t launch_ordinal = 5;
+
+/// For a compiler's call, this value is the function's address.
+inline constexpr std::size_t compiler_address = 5;
 
 /// Bytes in the log's data area.
 struct Blob {

@@ -3,6 +3,7 @@
 
 #include "gpuprobe/cuda/arch.hpp"
 #include "gpuprobe/record/samples.hpp"
+#include "gpuprobe/report/libraries.hpp"
 
 namespace gpuprobe::record {
 
@@ -31,6 +32,8 @@ struct TracedProgram {
   Strings bypassing_objects;
   /// It could not start with the tracer, and went on without.
   bool withdrawn = false;
+  /// Known only for a CUDA compiler that ended by itself.
+  std::optional<int> exit_status;
 
   static void fields(auto& self, auto&& visit) {
     visit("pid", self.pid, "");
@@ -43,6 +46,7 @@ struct TracedProgram {
     visit("objects", self.objects, "");
     visit("bypassing_objects", self.bypassing_objects, "");
     visit("withdrawn", self.withdrawn, "");
+    visit("exit_status", self.exit_status, "", report::added);
   }
 };
 
@@ -99,8 +103,8 @@ struct Call {
   /// Whether an upload came from pinned memory.
   bool pinned = false;
   StackId stack = no_stack;
-  /// The mapped file that an upload or an image came from. For JIT, where the driver's stack pointed into
-  /// objects, the likeliest first.
+  /// The mapped file that an upload or an image came from, or a compiler's own. For JIT, where the driver's
+  /// stack pointed into objects, the likeliest first.
   std::vector<FilePlace> sources;
 
   static void fields(auto& self, auto&& visit) {
@@ -186,6 +190,41 @@ struct PolledPath {
     visit("start_ms", self.start, "");
     visit("end_ms", self.end, "");
     visit("rounds", self.rounds, "");
+  }
+};
+
+/// The loader looked for a library by its name.
+struct LibrarySearch {
+  std::string name;
+  int program = 0;
+  /// The object that links or opens it.
+  std::string needed_by;
+  std::optional<std::string> found;
+  /// What led to the last file that was tried.
+  report::LibraryOrigin origin = report::LibraryOrigin::system;
+  /// The directories that were tried and exist.
+  Strings searched;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("name", self.name, "");
+    visit("program", self.program, "");
+    visit("needed_by", self.needed_by, "");
+    visit("found", self.found, "");
+    visit("origin", self.origin, "");
+    visit("searched", self.searched, "");
+  }
+};
+
+/// An object asked which CUDA release the driver supports.
+struct VersionQuery {
+  int program = 0;
+  std::string caller;
+  cuda::Version release;
+
+  static void fields(auto& self, auto&& visit) {
+    visit("program", self.program, "");
+    visit("caller", self.caller, "");
+    visit("release", self.release, "");
   }
 };
 

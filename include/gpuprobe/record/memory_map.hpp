@@ -43,4 +43,6 @@ inline constexpr std::uint64_t large_file_bytes = 4 * MiB;
 /// False for devices, sockets, pipes and the kernel's own files.
 bool is_ordinary_file(std::string_view path);
 
+bool is_named_like_library(const std::string& path);
+
 }  // namespace gpuprobe::record

@@ -104,6 +104,8 @@ struct Recording {
   std::vector<MadeContext> contexts;
   std::vector<JitCacheAccess> jit_cache;
   std::vector<PolledPath> polled_paths;
+  std::vector<LibrarySearch> searches;
+  std::vector<VersionQuery> version_queries;
   /// As the driver read them; null if one was not set.
   std::map<std::string, std::optional<std::string>> driver_variables;
   /// Why the tracer may have missed something, whatever the command did.
@@ -147,6 +149,8 @@ struct Recording {
     visit("contexts", self.contexts, "");
     visit("jit_cache", self.jit_cache, "");
     visit("polled_paths", self.polled_paths, "");
+    visit("searches", self.searches, "", report::added);
+    visit("version_queries", self.version_queries, "", report::added);
     visit("driver_variables", self.driver_variables, "");
     visit("blind_spots", self.blind_spots, "");
     visit("untraceable", self.untraceable, "");

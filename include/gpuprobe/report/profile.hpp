@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "gpuprobe/report/fields.hpp"
+#include "gpuprobe/report/obstacles.hpp"
 #include "gpuprobe/util/units.hpp"
 
 namespace gpuprobe::report {
@@ -96,7 +96,7 @@ struct Import {
     visit("total_ms", self.total, "The same with all that they import.");
     visit("importer", self.importer, "The package that imported it; empty if the program did.");
     visit("site", self.site, "The file and line that did.");
-    visit("late", self.late, "Whether that was inside a function, or after CUDA had started.");
+    visit("late", self.late, "Whether most of it was imported inside a function, or after CUDA had started.");
   }
 };
 
@@ -351,6 +351,7 @@ struct Profile {
   std::vector<StackSpan> stack_spans;
   std::map<std::string, std::string> software;
   std::vector<Limitation> limitations;
+  Obstacles obstacles;
 
   static void fields(auto& self, auto&& visit) {
     visit("ready_when", self.ready_when, "What counts as ready.");
@@ -378,6 +379,7 @@ struct Profile {
     visit("stack_spans", self.stack_spans, "The stacks of the busiest threads over time.");
     visit("software", self.software, "Versions of Python and the frameworks.", vocabulary);
     visit("limitations", self.limitations, "What the sampler could not see.");
+    visit("obstacles", self.obstacles, "What kept it from using the GPU.");
   }
 };
 

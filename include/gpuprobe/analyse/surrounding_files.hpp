@@ -1,0 +1,32 @@
+// The packages and toolkits around the objects that a command loaded.
+#pragma once
+
+#include "gpuprobe/analyse/stacks.hpp"
+#include "gpuprobe/scan/installed_packages.hpp"
+
+namespace gpuprobe::analyse {
+
+/// Nothing is read before it is asked for, which a healthy start rarely does.
+class SurroundingFiles {
+ public:
+  SurroundingFiles(const Recording& recording, scan::FileSystem& files);
+
+  [[nodiscard]] scan::FileSystem& files() const { return files_; }
+  const scan::PackageIndex& packages();
+  /// The libraries that wheels brought into the site directories in use.
+  const Strings& wheel_libraries();
+  /// Those, and the libraries of the environment's own prefix and of the machine's toolkits.
+  Strings all_libraries();
+  /// Whether the file names the library in its dynamic section, and so cannot load without it.
+  [[nodiscard]] bool links(const std::string& path, const std::string& name) const;
+
+ private:
+  void add_libraries_in(const std::string& directory, Strings& libraries) const;
+
+  scan::FileSystem& files_;
+  std::set<std::string> sites_;
+  std::optional<scan::PackageIndex> packages_;
+  std::optional<Strings> wheel_libraries_;
+};
+
+}  // namespace gpuprobe::analyse
