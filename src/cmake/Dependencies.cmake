@@ -24,8 +24,10 @@ find_package(LibLZMA REQUIRED)
 function(import_library name header)
   find_library(${name}_LIBRARY ${name} REQUIRED)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
-  add_library(${name} INTERFACE)
-  target_link_libraries(${name} INTERFACE ${${name}_LIBRARY} ${ARGN})
+  # Only for an imported target does CMake keep an archive before those that it needs.
+  add_library(${name} UNKNOWN IMPORTED)
+  set_target_properties(${name} PROPERTIES IMPORTED_LOCATION ${${name}_LIBRARY})
+  target_link_libraries(${name} INTERFACE ${ARGN})
   target_include_directories(${name} SYSTEM INTERFACE ${${name}_INCLUDE_DIR})
 endfunction()
 
