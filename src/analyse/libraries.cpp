@@ -69,11 +69,12 @@ Strings also_missing(const Recording& recording, const LibrarySearch& search, sc
 
 MissingLibrary describe_missing(const std::string& name, const LibrarySearch& search,
                                 SurroundingFiles& around) {
-  MissingLibrary library{.name = name,
-                         .needed_by = search.needed_by,
-                         .package = around.packages().owner_label(search.needed_by),
-                         .cuda_major = cuda::cuda_major_of(name),
-                         .searched = search.searched};
+  MissingLibrary library{
+      .name = name,
+      .needed_by = search.needed_by,
+      .package = around.packages().owner_label(search.needed_by),
+      .cuda_major = cuda::cuda_major_of(name) ? cuda::cuda_major_of(name) : cuda::cuda_major_of(search.name),
+      .searched = search.searched};
   if (const scan::InstalledPackage* owner = around.packages().owner(search.needed_by)) {
     library.in_conda_prefix = around.files().exists(owner->prefix + "/conda-meta");
   }

@@ -53,7 +53,8 @@ std::vector<FindingInfo> file_catalogue() {
        "Install a build with CUDA support."},
       {"compile-failed", error, "A compiler failed",
        "NVRTC, nvJitLink, ptxas, nvcc or the driver's own compiler (error 218) rejected its input, so the "
-       "time that it took gave no kernel.",
+       "time that it took gave no kernel. For `run` it is a warning if the command carried on, and info if a "
+       "later compilation succeeded.",
        "Read the compiler's message in the program's output."},
       {"compiler-mismatch", error, "A compiler does not know this GPU",
        "A ptxas, NVRTC, nvJitLink or nvcc is from a CUDA release before this GPU, or from one that has "

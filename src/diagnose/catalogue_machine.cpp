@@ -53,7 +53,8 @@ std::vector<FindingInfo> machine_catalogue() {
        "libnvidia-ptxjitcompiler could not be loaded (error 221).",
        "Install the whole driver. A container needs `compute` in NVIDIA_DRIVER_CAPABILITIES."},
       {"runtime-too-new", error, "The runtime needs a newer driver",
-       "A CUDA runtime, the program's own or the one given with --runtime, returned error 35 or 36.",
+       "A CUDA runtime, the program's own or the one given with --runtime, returned error 35 or 36. For "
+       "`run` it is a warning if the command carried on.",
        "Upgrade the driver, or use an older runtime."},
       {"persistence-off", warning, "Persistence mode is off",
        "The driver sets the GPU up again for each process that finds it idle. It is info while driver init "

@@ -66,10 +66,6 @@ std::vector<FindingInfo> run_catalogue() {
        "At least 1 s, and most of the time up to the first kernel, went to host work, library loading and "
        "waiting. It is a warning from 10 s.",
        "No CUDA setting shortens that part; the other findings name its causes."},
-      {"compile-failed", error, "A CUDA compiler failed",
-       "NVRTC, nvJitLink, ptxas or nvcc returned an error. It is a warning if the command carried on, and "
-       "info if a later compilation succeeded.",
-       "See the compiler's message in the command's output."},
       {"library-warmup", info, "A CUDA library is warming up",
        "A CUDA library used 1 s or more of CPU time during start-up without compiling PTX, as when it "
        "chooses algorithms.",

@@ -27,6 +27,12 @@ void sort_files_by_cost(std::vector<File>& files) {
   });
 }
 
+/// A fault such as a missing library, which costs no seconds and still matters more than any that does.
+bool is_survived_fault(const Finding& finding) {
+  return finding.severity == Severity::warning && !finding.time &&
+         finding_info(finding.code).severity == Severity::error;
+}
+
 using Rule = Findings (*)(const Report&);
 
 /// How the reports of one command are judged.
@@ -90,8 +96,8 @@ void diagnose(Report& report, const Report* baseline) {
   append(report.findings, budget_findings(report));
   waive_findings(report, baseline);
   std::stable_sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
-    return std::tuple(!a.waived, a.severity == Severity::error, a.time, a.severity) >
-           std::tuple(!b.waived, b.severity == Severity::error, b.time, b.severity);
+    return std::tuple(!a.waived, a.severity == Severity::error, is_survived_fault(a), a.time, a.severity) >
+           std::tuple(!b.waived, b.severity == Severity::error, is_survived_fault(b), b.time, b.severity);
   });
   report.summary = overall_summary(report, diagnosis);
   report.gate.exit_status = gate_status(report);

@@ -12,7 +12,7 @@ Severity severity_in(const Start& start) {
 
 Finding refusal_finding(const RefusingRuntime& runtime, const Start& start) {
   Finding finding = make_finding(
-      "driver-too-old", runtime.path,
+      "runtime-too-new", runtime.path,
       fmt::format("the CUDA {} runtime in {} refused the driver, which supports only CUDA {}",
                   runtime.cuda_major, base_name(runtime.path), runtime.driver_release.str()),
       {"It asked for the driver's version and made no context. Its calls then return error 35."});

@@ -123,6 +123,9 @@ std::string run_summary(const Report& report) {
   const Profile& profile = start.profile.value();
   Strings sentences{headline(start, profile), causes_sentence(start, profile)};
   if (const auto obstacle = leading_obstacle(report, start)) {
+    if (start.explained() < Seconds(2)) {
+      sentences.pop_back();
+    }
     sentences.insert(sentences.begin() + 1, fmt::format("It met a fault: {}.", obstacle->summary));
   }
   if (const Finding* late =

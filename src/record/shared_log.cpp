@@ -68,8 +68,11 @@ SharedLog::SharedLog(TempDir& scratch) {
           memory != MAP_FAILED) {
         log_ = static_cast<inject::Log*>(memory);
         log_->magic = inject::log_magic;
-
         return;
+      }
+      if (errno == ENOMEM) {
+        throw Error("the limit on address space (ulimit -v) leaves no room for the tracer's log of {} MiB",
+                    sizeof(inject::Log) / MiB);
       }
     }
   }
