@@ -20,7 +20,8 @@ def test_a_healthy_gpu(probe):
     assert result.report["gpus"][0]["context_memory_bytes"] == 500 << 20
     assert {row["kind"] for row in result.report["gpus"][0]["allocations"]} == {"device", "device_held", "pool", "pinned"}
     assert max(map(len, result.out.splitlines())) <= 80
-    assert probe.plain("show", "report.json").out == result.out
+    # Only the saved report masks the home directory, which moves the line breaks.
+    assert probe.plain("show", "report.json").out.split() == result.out.replace(str(probe.home), "~").split()
     assert not [*probe.home.iterdir(), *probe.scratch.iterdir()]
 
 

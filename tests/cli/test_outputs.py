@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import pytest
+
 from support.harness import PROGRAM
 from support.samples import NATIVE, OLD
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.harness import KIT, ROOT
 from support.samples import MB, OLD, fatbin, ptx, sha, tar
 

@@ -139,8 +139,10 @@ def test_cuda_is_not_cleared_when_it_failed(probe):
 
 def test_compilation_after_the_first_kernel_is_not_counted_as_start_up(probe):
     work = 'ctypes.CDLL("libnvrtc.so").nvrtcCompileProgram(0, 0, 0)', f'os.system("{BARE} launch 20")'
-    before, after = (probe("run", *python("; ".join(steps)), fake="delay.nvrtcCompileProgram=300").report["summary"] for steps in (work, work[::-1]))
-    assert "whole run" not in before and "Of the whole run's" in after
+    before, after = (probe("run", *python("; ".join(steps)), fake="delay.nvrtcCompileProgram=300") for steps in (work, work[::-1]))
+    assert before.share("runtime_compile", part="startup_ms") >= 300
+    assert after.share("runtime_compile", part="startup_ms") == 0
+    assert after.share("runtime_compile") >= 300
 
 
 def test_exec_chains_dlclose_and_other_interposers(probe):
@@ -192,10 +194,10 @@ def test_the_command_keeps_its_streams_arguments_and_status(probe):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_killed_command_says_what_it_was_doing(probe, number):
-    code = "threading.Timer(0.5, lambda: open('stuck', 'w')).start(); malloc()"
+    code = "threading.Timer(0.5, os.symlink, [str(os.getpid()), 'stuck']).start(); malloc()"
     process = probe.spawn("run", "--json", "r.json", *python(code), fake="hang.cuInit=1")
-    eventually((probe.folder / "stuck").exists)
-    os.kill(process.pid if number == signal.SIGTERM else next(pid for pid in probe.processes() if pid != process.pid), number)
+    eventually((probe.folder / "stuck").is_symlink)
+    os.kill(process.pid if number == signal.SIGTERM else int(os.readlink(probe.folder / "stuck")), number)
     assert process.wait(20) == 128 + number
     assert json.loads((probe.folder / "r.json").read_text())["run"]["starts"][0]["last_activity"] == "cuInit"
 

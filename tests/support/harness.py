@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import subprocess
+import sys
 import tempfile
 import time
 
@@ -13,6 +14,7 @@ BUILD = pathlib.Path(os.environ.get("GPUPROBE_BUILD", ROOT / "build"))
 PROGRAM = BUILD / "bin/gpuprobe"
 KIT = BUILD / "kit"
 REPORTS = ROOT / "tests/reports/1.0"
+RUN_PROGRAMS = ROOT / "tests/programs/run"
 # A machine whose temporary files would outlast a container, whether or not the tests run in one.
 LASTING_DISK = {"/proc/self/mounts": f"disk {tempfile.gettempdir()} ext4 rw 0 0\n"}
 
@@ -73,6 +75,12 @@ class Probe:
         path.write_bytes(data if isinstance(data, bytes) else data.encode())
         return name
 
+    def build(self, source, name, *flags):
+        """Compiles a file of RUN_PROGRAMS into the folder."""
+        path = self.folder / name
+        subprocess.run(["g++", RUN_PROGRAMS / source, "-o", path, *flags], check=True)
+        return path
+
     def environment(self, fake="", env=None, machine=None):
         """`machine` holds files that stand in for those of /proc, /sys and /dev. A variable set to None is removed."""
         base = {"PATH": os.environ["PATH"], "LD_LIBRARY_PATH": str(KIT / "fakes"), "FAKE_CUDA": fake, "LANG": "C.UTF-8"}
@@ -117,6 +125,17 @@ class Probe:
             except OSError:
                 pass
         return found
+
+
+def script(name, *arguments, python=sys.executable):
+    """The command that runs a file of RUN_PROGRAMS."""
+    return [str(word) for word in (python, RUN_PROGRAMS / name, *arguments)]
+
+
+def line_of(name, text):
+    """The number of the one line of a file of RUN_PROGRAMS that holds the text."""
+    (number,) = (at for at, line in enumerate((RUN_PROGRAMS / name).read_text().splitlines(), 1) if text in line)
+    return number
 
 
 def eventually(condition, seconds=20):
