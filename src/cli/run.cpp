@@ -109,7 +109,7 @@ class StartCollector {
 
 class RunCommand : public Subcommand {
  public:
-  explicit RunCommand(CLI::App& app) : until_(app), reporting_(app) {
+  explicit RunCommand(CLI::App& app) : app_(app), until_(app), reporting_(app) {
     constexpr int highest_pid = 1 << 22;
     describe_command(
         app, "Run a program unchanged, and explain where its start went",
@@ -179,7 +179,23 @@ class RunCommand : public Subcommand {
       throw Error("a ready condition and --mark need a command; with --pid, --until takes only a duration");
     }
     if (!record_path_.empty()) {
-      check_writable(record_path_);
+      check_record_path();
+    }
+  }
+
+  void check_record_path() const {
+    if (record_path_ == "-") {
+      throw Error("--record cannot write to standard output; give it the name of a file");
+    }
+    check_writable(record_path_);
+    const auto recording = file_key(record_path_);
+    for (const render::OutputFormat& format : render::output_formats()) {
+      for (const auto& path : app_.get_option(fmt::format("--{}", format.name))->results()) {
+        if (recording && !recording->character_device && recording == file_key(path)) {
+          throw Error("--record and --{} cannot both go to {}; choose another name for one", format.name,
+                      path);
+        }
+      }
     }
   }
 
@@ -241,6 +257,7 @@ class RunCommand : public Subcommand {
     estimate_context_sizes(report);
   }
 
+  const CLI::App& app_;
   UntilOptions until_;
   Reporting reporting_;
   Strings command_;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 
 #include "gpuprobe/util/error.hpp"
@@ -63,10 +64,11 @@ std::map<int, int> OutputWatch::descriptors() const {
           {STDERR_FILENO, streams_.back().ends.write.get()}};
 }
 
-std::vector<pollfd> OutputWatch::readable() const {
+std::vector<pollfd> OutputWatch::awaited() const {
   std::vector<pollfd> watched;
   for (const Stream& stream : streams_) {
-    watched.push_back({stream.ends.read.get(), POLLIN, 0});
+    watched.push_back(stream.unsent.empty() ? pollfd{stream.ends.read.get(), POLLIN, 0}
+                                            : pollfd{stream.destination, POLLOUT, 0});
   }
   return watched;
 }
@@ -76,11 +78,14 @@ void OutputWatch::take(Stream& stream, Millis now) {
   std::array<char, 64 * KiB> block{};
   const ssize_t count = ::read(stream.ends.read.get(), block.data(), block.size());
   const std::string_view data(block.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
-  if (count == 0 || (count < 0 && errno != EINTR) || !write_all(stream.destination, data)) {
-    stream.ends.read = Fd();  // so that the command learns of a closed pipe too
+  if (count == 0 || (count < 0 && errno != EINTR)) {
+    stream.ends.read = Fd();
   }
+  stream.unsent = data;
   stream.line += data;
   std::replace(stream.line.begin(), stream.line.end(), '\0', ' ');
+  // A progress bar, and the terminal of `docker run -t`, end their lines with a carriage return.
+  std::replace(stream.line.begin(), stream.line.end(), '\r', '\n');
   for (std::size_t at = 0; at < patterns_.size(); ++at) {
     if (!matches_[at] && patterns_[at].found_in(stream.line)) {
       matches_[at] = now;
@@ -90,19 +95,54 @@ void OutputWatch::take(Stream& stream, Millis now) {
                                 stream.line.size() - std::min(stream.line.size(), longest_line)));
 }
 
+void OutputWatch::send(Stream& stream, std::size_t count) {
+  if (write_all(stream.destination, std::string_view(stream.unsent).substr(0, count))) {
+    stream.unsent.erase(0, count);
+  } else {
+    stream.unsent.clear();
+    stream.ends.read = Fd();  // so that the command learns of a closed pipe too
+  }
+}
+
+/// The destination is shared with other programs, so it cannot be made non-blocking. A pipe that has room
+/// takes PIPE_BUF bytes at once.
+void OutputWatch::send_without_waiting(Stream& stream) {
+  pollfd room{stream.destination, POLLOUT, 0};
+  while (!stream.unsent.empty() && ::poll(&room, 1, 0) == 1) {
+    send(stream, PIPE_BUF);
+  }
+}
+
+void OutputWatch::flush() {
+  for (Stream& stream : streams_) {
+    send(stream, stream.unsent.size());
+  }
+}
+
+void OutputWatch::drain(Millis now) {
+  // A child that outlives the command could write for ever.
+  constexpr Millis patience = Seconds(1);
+  flush();
+  const Stopwatch spent;
+  while (spent.elapsed() < patience && pump(now)) {
+    flush();
+  }
+}
+
 bool OutputWatch::pump(Millis now) {
-  std::vector<pollfd> watched = readable();
-  const bool arrived = ::poll(watched.data(), watched.size(), 0) > 0;
+  std::vector<pollfd> watched = awaited();
+  const bool moved = ::poll(watched.data(), watched.size(), 0) > 0;
   for (std::size_t at = 0; at < watched.size(); ++at) {
     Stream& stream = streams_[at];
-    if (watched[at].revents != 0) {
+    if (watched[at].revents != 0 && stream.unsent.empty()) {
       take(stream, now);
     }
+    send_without_waiting(stream);
     if (stream.terminal) {
       stream.terminal->keep_in_step(stream.ends.read.get());
     }
   }
-  return arrived;
+  return moved;
 }
 
 void OutputWatch::hand_over() {
@@ -121,7 +161,7 @@ void OutputWatch::hand_over() {
   }
   patterns_.clear();
   while (any_where(streams_, [](const Stream& stream) { return static_cast<bool>(stream.ends.read); })) {
-    std::vector<pollfd> watched = readable();
+    std::vector<pollfd> watched = awaited();
     ::poll(watched.data(), watched.size(), -1);
     pump({});
   }

@@ -113,7 +113,7 @@ class CommandRun {
   /// Waits a moment, or until something happens, and passes on output and signals.
   void attend() {
     constexpr int moment_ms = 10;
-    std::vector<pollfd> watched = output_ ? output_->readable() : std::vector<pollfd>();
+    std::vector<pollfd> watched = output_ ? output_->awaited() : std::vector<pollfd>();
     watched.push_back({relay_.descriptor(), POLLIN, 0});
     ::poll(watched.data(), watched.size(), moment_ms);
     relay_.deliver_to(status_ ? 0 : process_->pid());
@@ -161,8 +161,8 @@ class CommandRun {
   }
 
   void note_ending(Millis wall) {
-    if (status_) {
-      drain_output(wall);
+    if (status_ && output_) {
+      output_->drain(wall);
     }
     if (!ready_) {
       ready_ = condition_met({});
@@ -216,16 +216,12 @@ class CommandRun {
     reap_children();
   }
 
-  /// A child that outlives the command could write for ever.
-  void drain_output(Millis time) {
-    const Stopwatch spent;
-    while (output_ && spent.elapsed() < Seconds(1) && output_->pump(time)) {
-    }
-  }
-
   void finish_output() {
-    drain_output(now());
-    if (output_ && !living_processes().empty()) {
+    if (!output_) {
+      return;
+    }
+    output_->drain(now());
+    if (!living_processes().empty()) {
       output_->hand_over();
     }
   }

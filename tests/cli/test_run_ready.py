@@ -49,6 +49,11 @@ def test_a_line_that_arrives_in_pieces_matches(probe):
     assert result.out == "all up\n"
 
 
+def test_a_carriage_return_ends_a_line(probe):
+    result = probe("run", "--until", "^up$", "--", "printf", r"10%%\rup\r\n")
+    assert (result.status, result.out) == (0, "10%\rup\r\n")
+
+
 def test_the_last_line_of_a_command_matches(probe):
     result = probe("run", "--until", "done", "--", "echo", "done")
     assert (result.status, result.problems) == (0, set())
@@ -102,6 +107,8 @@ def test_a_port_that_is_taken_already_is_refused(probe):
         (["--until-http", "127.0.0.1/health"], "takes a URL"),
         (["--until-port", "65536"], "--until-port"),
         (["--record", "absent/recording.json"], "absent"),
+        (["--record", "-"], "name of a file"),
+        (["--record", "same", "--html", "./same"], "cannot both go to"),
     ],
 )
 def test_a_bad_option_starts_nothing(probe, options, complaint):

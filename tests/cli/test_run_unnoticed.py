@@ -113,6 +113,22 @@ def test_watched_output_keeps_its_order(probe):
     assert lines[:2000] == [f"{stream} {n}" for n in range(1, 1001) for stream in ("out", "err")]
 
 
+def test_a_stalled_reader_holds_up_no_signal_and_loses_no_output(probe):
+    line = "trap 'touch signalled' USR1; seq 200000 & sleep 0.3; touch writing; wait; wait"
+    with probe.spawn("run", "--mark", "end=200000", "--", "sh", "-c", line, stdout=subprocess.PIPE) as process:
+        eventually((probe.folder / "writing").exists)
+        process.send_signal(signal.SIGUSR1)
+        eventually((probe.folder / "signalled").exists)
+        assert process.stdout.read().split() == [b"%d" % number for number in range(1, 200_001)]
+    assert process.returncode == 0
+
+
+def test_a_reader_that_leaves_ends_the_writer(probe):
+    with probe.spawn("run", "--mark", "no=no", "--", "yes", stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"y\n"
+    assert process.returncode == 128 + signal.SIGPIPE
+
+
 def test_a_pager_gets_its_keys_while_output_is_watched(probe):
     keyboard, terminal = pty.openpty()
     shown = bytearray()

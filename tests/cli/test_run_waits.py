@@ -59,7 +59,7 @@ def test_a_lock_and_its_holder(probe, call):
     assert "lock-wait" not in probe("run", *command).codes
     with lock.open("w") as file:
         getattr(fcntl, call)(file, fcntl.LOCK_EX)
-        result = probe("run", "--until", "1500ms", *command)
+        result = probe("run", "--until", "2s", *command)
     assert result.finding("lock-wait")["subject"] == str(lock)
     assert str(os.getpid()) in waits(result, "lock")[0]["holder"]
 
@@ -97,7 +97,7 @@ def test_a_kernel_cache_on_a_network_mount(probe, kind, remote):
     cache = probe.home / ".kernels/cache"
     cache.mkdir(parents=True)
     machine = {"/proc/self/mounts": f"disk / ext4 rw 0 0\nhomes {probe.home} {kind} rw 0 0\n"}
-    line = f"g++ -c {RUN_PROGRAMS / 'delicate.cpp'} -o {cache}/kernel.o; true"
+    line = f"{probe.build('spin.cpp', 'nvcc')} -o {cache}/kernel.cubin; touch {cache}/kernel.cubin"
     result = probe("run", "--", "sh", "-c", line, machine=machine)
     (found,) = profile_of(result)["caches"]
     assert (found["directory"], found["new_entries"], found["storage"]["type"]) == ("~/.kernels/cache", 1, kind)

@@ -31,9 +31,12 @@ class OutputWatch {
   /// For the command's Launch.
   [[nodiscard]] std::map<int, int> descriptors() const;
   /// What to wait for before the next call of `pump`.
-  [[nodiscard]] std::vector<pollfd> readable() const;
-  /// Passes on what has arrived, and returns whether anything had.
+  [[nodiscard]] std::vector<pollfd> awaited() const;
+  /// Passes on what has arrived, and returns whether anything moved. A slow reader holds up the command, as
+  /// it would without gpuprobe, but not the caller.
   bool pump(Millis now);
+  /// Passes on what the command has written so far, however slow the reader is.
+  void drain(Millis now);
   [[nodiscard]] std::optional<Millis> first_match(std::size_t pattern) const { return matches_.at(pattern); }
   /// Leaves a process behind that passes on what the command's daemons still write, so that they get no
   /// SIGPIPE.
@@ -45,10 +48,15 @@ class OutputWatch {
     Pipe ends;
     std::unique_ptr<TerminalChannel> terminal;
     std::string line;
+    /// What the destination has not taken yet. No more is read until it has.
+    std::string unsent;
   };
 
   void add_stream(int destination);
   void take(Stream& stream, Millis now);
+  static void send(Stream& stream, std::size_t count);
+  static void send_without_waiting(Stream& stream);
+  void flush();
 
   std::vector<Pattern> patterns_;
   std::vector<std::optional<Millis>> matches_;
