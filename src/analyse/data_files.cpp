@@ -1,5 +1,7 @@
 #include "gpuprobe/analyse/data_files.hpp"
 
+#include <set>
+
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::analyse {
@@ -55,7 +57,7 @@ void DataFiles::add_reads(const Process& process) {
 
 void DataFiles::add_uploads(const Recording& recording) {
   constexpr std::uint64_t smallest_tensor = 64 * KiB;
-  std::map<std::string, std::uint64_t> mapped_bytes;
+  std::set<std::string> mapped;
   std::map<std::string, std::uint64_t> pinned_bytes;
   for (const Call& call : recording.calls) {
     if (call.kind != CallKind::upload || (call.sources.empty() && call.bytes < smallest_tensor)) {
@@ -65,11 +67,11 @@ void DataFiles::add_uploads(const Recording& recording) {
     std::string path;
     if (!call.sources.empty()) {
       path = call.sources.front().path;
-      mapped_bytes[path] += call.bytes;
+      mapped.insert(path);
     } else if (const DataFile* read = nearest(pid, call.start)) {
       // What was read into memory first is taken to be that file's, as long as it is no more than was read.
-      const bool fits = read->gpu_bytes + call.bytes <= read->bytes + read->bytes / 10 &&
-                        !mapped_bytes.contains(read->path);
+      const bool fits =
+          read->gpu_bytes + call.bytes <= read->bytes + read->bytes / 10 && !mapped.contains(read->path);
       path = fits && is_named_like_weights(read->path) ? read->path : "";
     }
     if (path.empty()) {
@@ -82,9 +84,9 @@ void DataFiles::add_uploads(const Recording& recording) {
     add_use(pid, {call.start, end_of_call(recording, call)}, file);
   }
   // Copies are counted exactly, and resident pages only now and then.
-  for (const auto& [path, bytes] : mapped_bytes) {
+  for (const auto& path : mapped) {
     files_[path].mapped = true;
-    files_[path].bytes = bytes;
+    files_[path].bytes = files_[path].gpu_bytes;
   }
 }
 
