@@ -81,12 +81,15 @@ void add_fleet_metrics(const Report& report, const Fleet& fleet, Metrics& metric
 
 void add_diff_metrics(const Diff& diff, Metrics& metrics) {
   for (const TimeChange& change : diff.times) {
-    for (const auto& [statistic, time] : {std::pair{"before", change.time.before},
-                                          {"after", change.time.after},
-                                          {"noise", change.time.noise}}) {
+    const auto set = [&](const char* statistic, Millis time) {
       metrics.set("diff_seconds", "A phase before and after.",
                   {{"subject", change.subject}, {"phase", change.phase.str()}, {"statistic", statistic}},
                   in_seconds(time));
+    };
+    set("before", change.time.before);
+    set("after", change.time.after);
+    if (!change.single_sample) {
+      set("noise", change.time.noise);
     }
   }
 }

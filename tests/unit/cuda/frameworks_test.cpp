@@ -1,0 +1,81 @@
+#include "gpuprobe/cuda/frameworks.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <set>
+
+namespace gpuprobe::cuda {
+namespace {
+
+TEST(Frameworks, CompilersAreKnownByTheirWholeName) {
+  const std::map<std::string, std::string> compilers{{"/usr/bin/cc", "cc"},
+                                                     {"g++-12", "g++"},
+                                                     {"/usr/bin/x86_64-linux-gnu-gcc-12", "gcc"},
+                                                     {"x86_64-conda-linux-gnu-c++", "c++"},
+                                                     {"ptxas-blackwell", "ptxas"}};
+  for (const auto& [path, name] : compilers) {
+    EXPECT_EQ(compiler_program(path), name) << path;
+  }
+  for (const char* other : {"cc-proxy", "proxy-cc", "/opt/gcc/bin/server", "gcc-ar", "12", "-", ""}) {
+    EXPECT_EQ(compiler_program(other), std::nullopt) << other;
+  }
+}
+
+TEST(Frameworks, PythonFramesNeedTheFileAndTheFunction) {
+  constexpr std::string_view file = "/venv/site-packages/torch/_inductor/compile_fx.py";
+  const FrameMeaning* meaning = meaning_of_python_frame(file, "compile_fx_inner");
+  ASSERT_NE(meaning, nullptr);
+  EXPECT_TRUE(meaning->is_compiler());
+  EXPECT_EQ(meaning->family, "torch.compile");
+  EXPECT_EQ(meaning->cache, CacheId::inductor);
+  EXPECT_EQ(meaning_of_python_frame(file, "helper"), nullptr);
+  EXPECT_EQ(meaning_of_python_frame("/app/compile_fx.py", "compile_fx"), nullptr);
+}
+
+TEST(Frameworks, ImportingAModuleIsNotUsingIt) {
+  constexpr std::string_view file = "/venv/site-packages/torch/distributed/rendezvous.py";
+  EXPECT_NE(meaning_of_python_frame(file, "rendezvous"), nullptr);
+  EXPECT_EQ(meaning_of_python_frame(file, "<module>"), nullptr);
+}
+
+TEST(Frameworks, NativeFrames) {
+  const FrameMeaning* nccl = meaning_of_native_frame("libnccl.so.2", "");
+  ASSERT_NE(nccl, nullptr);
+  EXPECT_FALSE(nccl->is_compiler());
+  EXPECT_NE(meaning_of_native_frame("libcudnn.so.9", "cudnnFindConvolutionForwardAlgorithm"), nullptr);
+  EXPECT_EQ(meaning_of_native_frame("libcudnn.so.9", "cudnnCreate"), nullptr);
+}
+
+TEST(Frameworks, TellingVariables) {
+  EXPECT_EQ(telling_variable("<frozen importlib._bootstrap>", import_function), "name");
+  EXPECT_EQ(telling_variable("/usr/lib/python3.12/socket.py", "getaddrinfo"), "host");
+  EXPECT_EQ(telling_variable("/torch/utils/cpp_extension.py", "_jit_compile"), "build_directory");
+  EXPECT_EQ(telling_variable("/app/app.py", "getaddrinfo"), "");
+  EXPECT_EQ(lock_file_of("_jit_compile", "/c/ext"), "/c/ext/lock");
+  EXPECT_EQ(lock_file_of("_jit_compile", ""), std::nullopt);
+}
+
+TEST(Caches, EachIdFindsItsRowAndHasItsOwnVariable) {
+  std::set<std::string_view> variables;
+  for (const CacheInfo& cache : framework_caches()) {
+    EXPECT_EQ(cache_info(cache.id).name, cache.name);
+    EXPECT_TRUE(variables.insert(cache.variable).second) << cache.variable;
+  }
+}
+
+TEST(Caches, LieWhereTheFrameworkPutsThem) {
+  const auto place = [](CacheId id, const Environment& environment) {
+    return cache_location(cache_info(id), environment, "app").value_or("nowhere");
+  };
+  EXPECT_EQ(place(CacheId::inductor, {}), "/tmp/torchinductor_app");
+  EXPECT_EQ(place(CacheId::inductor, {{"TMPDIR", "/t"}, {"USER", "ann"}}), "/t/torchinductor_ann");
+  EXPECT_EQ(place(CacheId::inductor, {{"LOGNAME", "bo"}, {"USER", "ann"}}), "/tmp/torchinductor_bo");
+  EXPECT_EQ(place(CacheId::triton, {{"HOME", "/h"}, {"TRITON_CACHE_DIR", ""}}), "/h/.triton/cache");
+  EXPECT_EQ(place(CacheId::triton, {{"HOME", "/h"}, {"TRITON_CACHE_DIR", "/c"}}), "/c");
+  EXPECT_EQ(place(CacheId::triton, {}), "nowhere");
+  EXPECT_EQ(place(CacheId::jax, {{"HOME", "/h"}}), "nowhere");
+}
+
+}  // namespace
+}  // namespace gpuprobe::cuda

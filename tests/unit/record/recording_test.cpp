@@ -1,0 +1,81 @@
+#include "gpuprobe/record/recording.hpp"
+
+#include <gmock/gmock.h>
+
+#include <functional>
+
+#include "gpuprobe/util/error.hpp"
+
+namespace gpuprobe::record {
+namespace {
+
+/// Has one of everything that refers to something else.
+Recording whole_recording() {
+  return {.wall = Millis(10),
+          .frames = {{"main", "app.py", 3}, {"load", "app.py", 9}},
+          .stacks = {{no_stack, 0}, {0, 1}},
+          .waits = {{WaitKind::sleep}},
+          .processes = {{.pid = 1, .threads = {{1, {{.python = 1, .wait = 0}}}}}, {.pid = 2, .parent = 0}},
+          .programs = {{.pid = 1}, {.pid = 2, .forked_from = 0}},
+          .calls = {{.program = 1, .stack = 1}},
+          .contexts = {{.call = 0}}};
+}
+
+ThreadSample& only_sample(Recording& recording) { return recording.processes[0].threads[0].samples[0]; }
+
+/// Empty if the text is accepted.
+std::string refusal_of(const std::string& text) {
+  try {
+    recording_from_json(text);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
+TEST(Recordings, AreReadAsTheyWereSaved) {
+  const std::string text = recording_to_json(whole_recording());
+  const Recording read = recording_from_json(text);
+  EXPECT_EQ(recording_to_json(read), text);
+  ASSERT_EQ(read.frames_of(1).size(), 2U);
+  EXPECT_EQ(read.frames_of(1).front()->function, "load");
+}
+
+TEST(Recordings, DamagedOnesAreRefused) {
+  const std::vector<std::pair<std::string, std::function<void(Recording&)>>> damages{
+      {"frame 2", [](Recording& r) { r.stacks[0].frame = 2; }},
+      {"frame -1", [](Recording& r) { r.stacks[0].frame = -1; }},
+      {"caller 1", [](Recording& r) { r.stacks[0].caller = 1; }},
+      {"caller 1", [](Recording& r) { r.stacks[1].caller = 1; }},
+      {"parent 1", [](Recording& r) { r.processes[0].parent = 1; }},
+      {"parent -2", [](Recording& r) { r.processes[1].parent = -2; }},
+      {"program 1", [](Recording& r) { r.programs[0].forked_from = 1; }},
+      {"stack 2", [](Recording& r) { only_sample(r).python = 2; }},
+      {"stack -2", [](Recording& r) { only_sample(r).native = -2; }},
+      {"wait 1", [](Recording& r) { only_sample(r).wait = 1; }},
+      {"program 2", [](Recording& r) { r.calls[0].program = 2; }},
+      {"stack 7", [](Recording& r) { r.calls[0].stack = 7; }},
+      {"call 1", [](Recording& r) { r.contexts[0].call = 1; }},
+      {"ends before", [](Recording& r) { r.wall = Millis(-1); }}};
+  for (const auto& [cause, damage] : damages) {
+    Recording recording = whole_recording();
+    damage(recording);
+    EXPECT_THAT(refusal_of(recording_to_json(recording)), testing::HasSubstr(cause));
+  }
+}
+
+TEST(Recordings, OtherTextIsRefused) {
+  EXPECT_THAT(refusal_of(R"({"command": "run"})"), testing::HasSubstr("--record"));
+  EXPECT_THAT(refusal_of(R"({"stacks": 3})"), testing::HasSubstr("stacks"));
+  EXPECT_NE(refusal_of(recording_to_json(whole_recording()).substr(0, 200)), "");
+}
+
+TEST(Recordings, APathLiesOnItsDeepestMount) {
+  const Recording recording{.mounts = {{"/data", "nfs"}, {"/", "ext4"}}};
+  EXPECT_EQ(recording.mount_of("/data/model")->type, "nfs");
+  EXPECT_EQ(recording.mount_of("/database")->type, "ext4");
+  EXPECT_EQ(recording.mount_of("relative"), nullptr);
+}
+
+}  // namespace
+}  // namespace gpuprobe::record
