@@ -1,7 +1,5 @@
 #include "gpuprobe/compare/causes.hpp"
 
-#include <set>
-
 #include "gpuprobe/report/statistics.hpp"
 
 namespace gpuprobe::compare {
@@ -10,6 +8,20 @@ namespace {
 /// A cause's group and name.
 using CauseKey = std::pair<std::string, std::string>;
 using CauseTimes = std::map<CauseKey, Millis>;
+
+/// A file counts without its folder, and a sleep such as "settle (app.py:12)" without its line.
+std::string lasting_name_of(const Cause& cause) {
+  if (starts_with_any(cause.name, {"/", "~"})) {
+    return base_name(cause.name);
+  }
+  std::string name = cause.name;
+  const std::size_t colon = name.rfind(':');
+  const std::size_t end = std::min(name.find_first_not_of("0123456789", colon + 1), name.size());
+  if (cause.kind == CauseKind::sleep && colon != std::string::npos && end > colon + 1) {
+    name.erase(colon, end - colon);
+  }
+  return name;
+}
 
 /// Imports count by the package that did the work, and functions without their line, which any edit moves.
 CauseTimes times_of_start(const Profile& profile) {
@@ -23,9 +35,7 @@ CauseTimes times_of_start(const Profile& profile) {
   }
   for (const Cause& cause : profile.causes) {
     if (cause.kind != CauseKind::import && cause.kind != CauseKind::function) {
-      times[{cause.group, cause.name.starts_with('/') || cause.name.starts_with('~') ? base_name(cause.name)
-                                                                                     : cause.name}] +=
-          cause.time;
+      times[{cause.group, lasting_name_of(cause)}] += cause.time;
     }
   }
   return times;

@@ -48,8 +48,9 @@ Strings time_sentences(const Diff& diff) {
            change.phase == Phase::cold_start;
   });
   if (whole != nullptr && whole->single_sample && whole->time.change == Change::inconclusive) {
-    return {fmt::format("The time for {}. One sample cannot tell that from chance; use {} on both sides.",
-                        went_from(*whole), diff.command == Command::run ? "--repeat 4" : "--runs 4")};
+    return {fmt::format("The time {} {}. One sample cannot tell that from chance; use {} on both sides.",
+                        whole->phase == Phase::cold_start ? "for the" : "to", went_from(*whole),
+                        diff.command == Command::run ? "--repeat 4" : "--runs 4")};
   }
   Strings sentences;
   if (const TimeChange* slower = leading_change(diff, Change::slower)) {

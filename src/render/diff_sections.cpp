@@ -7,7 +7,8 @@ std::string change_cell(const TimeChange& change) {
   const Comparison& time = change.time;
   const double share = time.before > Millis{} ? time.after / time.before - 1 : 0;
   if (time.change == Change::inconclusive) {
-    return change.single_sample ? fmt::format("{:+.0f}% in one sample", share * 100) : "inconclusive";
+    const double percent = std::abs(share) < 0.005 ? 0 : share * 100;
+    return change.single_sample ? fmt::format("{:+.0f}% in one sample", percent) : "inconclusive";
   }
   return std::string(name_of(time.change)) +
          (time.before > Millis{} ? fmt::format(" by {:.0f}%", std::abs(share) * 100) : "");

@@ -61,6 +61,12 @@ TEST(RunDiff, LeavesOutSmallChangesAndMovedLines) {
     return Profile{.functions = {{.function = "load", .file = "app.py", .line = line, .time = Seconds(5)}}};
   };
   EXPECT_EQ(changed_causes(loading_at(10), loading_at(12)), Strings{});
+  const auto sleeping_in = [](const std::string& site) {
+    return Profile{.causes = {{CauseKind::sleep, "sleeping", site, "", Seconds(5)}}};
+  };
+  EXPECT_EQ(changed_causes(sleeping_in("settle (app.py:9)"), sleeping_in("settle (app.py:12)")), Strings{});
+  EXPECT_EQ(changed_causes(Profile(), sleeping_in("settle (app.py:9)")),
+            Strings{"sleeping: settle (app.py) 0 to 5000"});
 }
 
 TEST(RunDiff, TakesTheMedianOfTheLaterStarts) {

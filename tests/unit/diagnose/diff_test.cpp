@@ -31,27 +31,33 @@ TEST(DiffRules, EachRule) {
           {"regression", "error:", gated, tolerate},
           {"regression", "torch: 2.8 before, 2.9 now", gated, tolerate},
           {"regression", "only one sample", ready_changed(Seconds(40), Change::slower, true), tolerate},
-          {"regression", "k.so got worse", [](Report& r) { r.diff->files = {{"k.so", "native", "jit", true}}; },
+          {"regression", "k.so got worse",
+           [](Report& r) {
+             r.diff->files = {{"k.so", "native", "jit", true}};
+           },
            [](Report& r) { r.diff->files.front().worse = false; }},
           {"regression", "not-ready is new",
-           [](Report& r) { r.diff->findings = {{"not-ready", std::nullopt, "error", true}}; },
+           [](Report& r) {
+             r.diff->findings = {{"not-ready", std::nullopt, "error", true}};
+           },
            [](Report& r) { r.diff->findings.front().worse = false; }},
       });
 }
 
 TEST(DiffSummary, EachKindOfResult) {
-  expect_summaries(
-      empty_diff(),
-      {
-          {"No file changed. The setup is the same.", unchanged},
-          {"There is 1 change among the files. The setup differs in driver.",
-           [](Report& r) {
-             r.diff->files = {{"k.so"}};
-             r.diff->setup = {{"driver"}};
-           }},
-          {"No time changed by more than noise could explain. The setup is the same.",
-           [](Report& r) { r.diff->times = {{"command", Phase::ready}}; }},
-      });
+  expect_summaries(empty_diff(),
+                   {
+                       {"No file changed. The setup is the same.", unchanged},
+                       {"There is 1 change among the files. The setup differs in driver.",
+                        [](Report& r) {
+                          r.diff->files = {{"k.so"}};
+                          r.diff->setup = {{"driver"}};
+                        }},
+                       {"No time changed by more than noise could explain. The setup is the same.",
+                        [](Report& r) {
+                          r.diff->times = {{"command", Phase::ready}};
+                        }},
+                   });
 }
 
 TEST(DiffSummary, ReadySpeaksForARunAndTheCauseIsNamed) {

@@ -47,7 +47,10 @@ TEST(RunRules, PtxJitNamesItsSource) {
                   compile_nothing);
   expect_run_rule("ptx-jit", {"made or read at run time", "cubin"}, compile_ptx, compile_nothing);
   expect_run_rule("ptx-jit", {"one of 2 loaded files", "/a.so and /b.so"},
-                  both(compile_ptx, [](Report& r) { compilation_of(r).candidates = {"/a.so", "/b.so"}; }),
+                  both(compile_ptx,
+                       [](Report& r) {
+                         compilation_of(r).candidates = {"/a.so", "/b.so"};
+                       }),
                   compile_nothing);
   expect_run_rule("ptx-jit", {"is compiling PTX", "(sampled)", "only the part that was watched"},
                   both(compile_ptx,
@@ -75,7 +78,8 @@ TEST(RunRules, PtxJitSaysWhetherTheNextStartPays) {
   expect("wrote 2 entries", [](Report& r) { start_of(r).cache_stores = 2; });
   expect("what a first start pays", [](Report& r) { r.run->cold = true; });
   expect("next start hit the cache", start_again);
-  expect("paid again: 3.00 s", both([](Report& r) { add_share(r, Phase::ptx_jit, Seconds(3)); }, start_again));
+  expect("paid again: 3.00 s",
+         both([](Report& r) { add_share(r, Phase::ptx_jit, Seconds(3)); }, start_again));
 }
 
 TEST(RunRules, TracedCompilers) {
@@ -96,9 +100,10 @@ TEST(RunRules, TracedCompilers) {
 }
 
 TEST(RunRules, CompilationInsideTheProcess) {
-  expect_run_rule("runtime-compile",
-                  {"warning: torch.compile compiled for 16.0 s", "Inductor 12.0 s and Dynamo 4.00 s", "app.py:20"},
-                  compile_with_torch, compile_nothing);
+  expect_run_rule(
+      "runtime-compile",
+      {"warning: torch.compile compiled for 16.0 s", "Inductor 12.0 s and Dynamo 4.00 s", "app.py:20"},
+      compile_with_torch, compile_nothing);
   expect_run_rule("runtime-compile", {"caches hit"},
                   both(compile_with_torch, both(miss_inductor_cache, hit_framework_cache)), compile_nothing);
   const std::map<std::string, std::string> remedies{
@@ -115,8 +120,9 @@ TEST(RunRules, FrameworkCaches) {
   const auto expect = [](const Strings& phrases, const Edit& edit) {
     expect_run_rule("framework-cache", phrases, both(miss_inductor_cache, edit), hit_framework_cache);
   };
-  expect({"info: the Inductor cache was empty", "gained 212", "export TORCHINDUCTOR_CACHE_DIR=/cache/inductor"},
-         unchanged);
+  expect(
+      {"info: the Inductor cache was empty", "gained 212", "export TORCHINDUCTOR_CACHE_DIR=/cache/inductor"},
+      unchanged);
   expect({"missed", "had 7 entries"}, [](Report& r) { framework_cache_of(r).old_entries = 7; });
   expect({"only a part"}, [](Report& r) { framework_cache_of(r).outcome = CacheOutcome::partial; });
   expect({"warning:", "goes with the container"}, [](Report& r) { framework_cache_of(r).ephemeral = true; });

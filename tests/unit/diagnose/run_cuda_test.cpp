@@ -98,7 +98,8 @@ TEST(RunRules, FailedCalls) {
 
 TEST(RunRules, AFailedCommand) {
   const auto succeed = [](Report& r) { start_of(r).exit_status = 0; };
-  expect_run_rule("command-failed", {"status 7"}, [](Report& r) { start_of(r).exit_status = 7; }, succeed);
+  expect_run_rule(
+      "command-failed", {"status 7"}, [](Report& r) { start_of(r).exit_status = 7; }, succeed);
   expect_run_rule(
       "command-failed", {"signal 9", "during PTX JIT"},
       [](Report& r) {
@@ -135,7 +136,8 @@ TEST(RunRules, ABudgetForReady) {
     return [=](Report& r) { r.gate.budgets = {{Phase::ready, limit}}; };
   };
   expect_run_rule("over-budget", {"ready takes 20.0 s"}, allow(Seconds(19)), allow(Seconds(20)));
-  expect_run_rule("over-budget", {"not measured"}, both(allow(Seconds(60)), never_ready(ReadyWhen::port, "80")),
+  expect_run_rule("over-budget", {"not measured"},
+                  both(allow(Seconds(60)), never_ready(ReadyWhen::port, "80")),
                   [](Report& r) { start_of(r).ready = Seconds(5); });
 }
 
@@ -143,7 +145,8 @@ TEST(RunRules, NoCudaCallIsSaidOnlyIfNothingCouldBeMissed) {
   const auto see_no_cuda = [](Report& r) { start_of(r).cuda_seen = false; };
   const auto miss_child = [](Report& r) { start_of(r).blind_spots = {"/bin/static was not traced"}; };
   expect_run_rule("no-cuda-activity", {"never called"}, see_no_cuda, miss_child);
-  expect_run_rule("no-cuda-activity", {"info:"}, see_no_cuda, [](Report& r) { profile_of(r).attached = true; });
+  expect_run_rule("no-cuda-activity", {"info:"}, see_no_cuda,
+                  [](Report& r) { profile_of(r).attached = true; });
   expect_run_rule("trace-incomplete", {"warning:", "/bin/static"}, miss_child,
                   [](Report& r) { start_of(r).blind_spots.clear(); });
   EXPECT_THAT(diagnosed(healthy_run(), see_no_cuda).summary, testing::HasSubstr("no CUDA call"));
@@ -161,7 +164,9 @@ TEST(RunRules, EachLimitOfTheSamplerSaysHowToLiftIt) {
   for (const auto& row : phrases) {
     expect_run_rule(
         "sampling-limited", row.second,
-        [&](Report& r) { profile_of(r).limitations = {{row.first, "the cause"}}; },
+        [&](Report& r) {
+          profile_of(r).limitations = {{row.first, "the cause"}};
+        },
         [](Report& r) { profile_of(r).limitations.clear(); });
   }
 }

@@ -48,8 +48,9 @@ TEST(RunRules, RepeatedImports) {
     profile_of(r).lanes.assign(
         2, {.name = "spawned worker", .delay = Seconds(2), .imports = Seconds(3), .repeats_imports = true});
   };
-  expect_run_rule("repeated-imports", {"warning: 2 workers", "by 4.00 s", "up to 3.00 s"}, spawn_workers,
-                  [](Report& r) { profile_of(r).lanes[0].delay = profile_of(r).lanes[1].delay = Millis(100); });
+  expect_run_rule(
+      "repeated-imports", {"warning: 2 workers", "by 4.00 s", "up to 3.00 s"}, spawn_workers,
+      [](Report& r) { profile_of(r).lanes[0].delay = profile_of(r).lanes[1].delay = Millis(100); });
 }
 
 TEST(RunRules, MissingBytecode) {
@@ -90,12 +91,10 @@ TEST(RunRules, SleepsAndChildren) {
 }
 
 TEST(RunRules, Storage) {
-  expect_run_rule("slow-storage", {"/data/a and 2 other files", "ext4 at /data"},
-                  waited({.kind = WaitedFor::file,
-                          .object = "/data/a",
-                          .files = 3,
-                          .storage = Storage{"/data", "ext4"}}),
-                  shorten_wait);
+  expect_run_rule(
+      "slow-storage", {"/data/a and 2 other files", "ext4 at /data"},
+      waited({.kind = WaitedFor::file, .object = "/data/a", .files = 3, .storage = Storage{"/data", "ext4"}}),
+      shorten_wait);
   const Edit fault = waited({.kind = WaitedFor::file,
                              .object = "/s3/my model.bin",
                              .page_faults = true,
@@ -135,10 +134,11 @@ TEST(RunRules, Locks) {
          {.kind = WaitedFor::stale_lock, .object = "/c/a b/lock", .age = Seconds(30)});
   expect({"no other machine"},
          {.kind = WaitedFor::stale_lock, .object = "/c/lock", .storage = Storage{"/c", "nfs", true}});
-  expect({"preloaded libvgpu.so", "cuInit", "/tmp/vgpu.lock", "LD_PRELOAD"}, {.kind = WaitedFor::interposer,
-                                                                              .object = "/lib/libvgpu.so",
-                                                                              .site = "cuInit",
-                                                                              .polled_path = "/tmp/vgpu.lock"});
+  expect({"preloaded libvgpu.so", "cuInit", "/tmp/vgpu.lock", "LD_PRELOAD"},
+         {.kind = WaitedFor::interposer,
+          .object = "/lib/libvgpu.so",
+          .site = "cuInit",
+          .polled_path = "/tmp/vgpu.lock"});
 }
 
 TEST(RunRules, OnlyAStaleLockIsToBeDeleted) {
