@@ -54,6 +54,12 @@ TEST(Causes, StillAddUpWhenThereAreTooManyToList) {
   EXPECT_EQ(time_of_kind(profile, CauseKind::function), Millis(2000));
 }
 
+TEST(Causes, FrozenModulesArePythonsOwnStart) {
+  RecordingBuilder built(100);
+  built.run(0, 0, {{"<module>", "<frozen getpath>", 353}});
+  EXPECT_EQ(cause_times(built.profile()), (Times{{"Python itself: start", 100}}));
+}
+
 TEST(Milestones, ComeInOrderOfTime) {
   Strings names;
   for (const Milestone& milestone : service().profile().milestones) {
@@ -162,6 +168,13 @@ TEST(Waits, ALockIsStaleOnlyIfItIsOldUnheldAndStays) {
   EXPECT_EQ(wait_for_lock(held).kind, WaitedFor::lock);
   EXPECT_EQ(wait_for_lock(held).holder, "ninja (pid 7)");
   EXPECT_EQ(wait_for_lock({.path = "/c/lock"}).kind, WaitedFor::path);
+}
+
+TEST(Waits, AMomentOfAskingForAPathIsNoPolling) {
+  RecordingBuilder built(1000);
+  built.block(0, 0, {WaitKind::sleep}, {script_line(3)});
+  built.recording.polled_paths = {{"/usr/lib/python3.12", first_pid, first_pid, Millis(0), Millis(20), 4}};
+  EXPECT_EQ(cause_times(built.profile()), (Times{{"sleeping: app.py:3", 1000}}));
 }
 
 TEST(Waits, NameThePeerTheHostAndTheInterposer) {

@@ -56,6 +56,7 @@ TEST(Recordings, DamagedOnesAreRefused) {
       {"program 2", [](Recording& r) { r.calls[0].program = 2; }},
       {"stack 7", [](Recording& r) { r.calls[0].stack = 7; }},
       {"call 1", [](Recording& r) { r.contexts[0].call = 1; }},
+      {"program 3", [](Recording& r) { r.searches = {{.program = 3}}; }},
       {"ends before", [](Recording& r) { r.wall = Millis(-1); }}};
   for (const auto& [cause, damage] : damages) {
     Recording recording = whole_recording();
