@@ -17,14 +17,16 @@ void ImportTally::add(const std::vector<ImportStep>& imports, bool after_cuda_st
     if (!includes(counted_packages, package)) {
       Tally& tally = tallies_[package];
       tally.total += time;
-      tally.late += late ? time : Millis{};
+
       tally.by_module[step.module] += time;
       tally.by_importer[{importer, site_text(step.site)}] += time;
       counted_packages.push_back(package);
     }
     importer = std::move(package);
   }
-  tallies_[importer].own += time;
+  Tally& innermost = tallies_[importer];
+  innermost.own += time;
+  innermost.late += late ? time : Millis{};
 }
 
 std::vector<Import> ImportTally::totals() const {
@@ -33,7 +35,7 @@ std::vector<Import> ImportTally::totals() const {
   for (const auto& [package, tally] : tallies_) {
     const auto [importer, site] = costliest(tally.by_importer);
     imports.push_back({package, std::string(costliest(tally.by_module)), tally.own, tally.total, importer,
-                       site, 2 * tally.late > tally.total});
+                       site, 2 * tally.late > tally.own});
   }
   keep_costliest(imports, &Import::total, most_imports);
   keep_costliest(imports, &Import::own, most_imports);

@@ -43,15 +43,33 @@ bool is_own_part(const LibrarySearch& search) {
   return !user.empty() && starts_with_any(search.name, Strings{user + "_", user + "-"});
 }
 
+/// Whether the program still got on with its start after it last looked for the library.
+bool carried_on(const Recording& recording, const LibrarySearch& search) {
+  Millis last = search.at;
+  for (const LibrarySearch& other : recording.searches) {
+    if (other.program == search.program && other.name == search.name) {
+      last = std::max(last, other.at);
+    }
+  }
+  constexpr std::array progress{CallKind::create_context, CallKind::first_launch, CallKind::compile};
+  const bool used_cuda = any_where(recording.calls, [&](const Call& call) {
+    return call.program == search.program && call.start > last && includes(progress, call.kind);
+  });
+  return used_cuda || any_where(program_of(recording, search).objects, [&](const LoadedObject& object) {
+           return object.at > last && !scan::site_of(object.path).empty();
+         });
+}
+
 Reliance reliance_on(const Recording& recording, const LibrarySearch& search, bool linked) {
   const bool failed = recording.exit_status != 0;
-  if (linked || is_own_part(search)) {
-    return failed ? Reliance::required : Reliance::usual;
+  const bool needed = linked || is_own_part(search);
+  if (needed && failed && !carried_on(recording, search)) {
+    return Reliance::required;
   }
   // A library that is opened by name may be wanted or merely welcome, and only the outcome tells.
   const bool used_gpu =
       any_where(recording.programs, [](const TracedProgram& one) { return one.launches != 0; });
-  return is_accessory(search.name) || (used_gpu && !failed) ? Reliance::optional : Reliance::usual;
+  return is_accessory(search.name) || (!needed && used_gpu && !failed) ? Reliance::optional : Reliance::usual;
 }
 
 /// The loader gives up at the first library that a file lacks.
@@ -140,7 +158,8 @@ std::vector<MissingLibrary> missing_libraries(const Recording& recording, Surrou
                cuda::library_stem(known.name) == cuda::library_stem(name);
       });
     };
-    if (is_known(search.name) || ended_well(recording, search, linked)) {
+    if (is_known(search.name) || (!linked && is_accessory(search.name)) ||
+        ended_well(recording, search, linked)) {
       continue;
     }
 
@@ -186,11 +205,11 @@ std::vector<ShadowedLibrary> shadowed_libraries(const Recording& recording, Surr
     if (!copies.empty()) {
       library.hidden = scan::describe_copy(files, around.packages(), copies.front());
     }
-    // PyTorch answers a failed load by loading the wheel's copy by its path.
+    // PyTorch answers a failed load by loading the wheel's copy by its path. A preloaded one still wins.
     const bool recovered = any_where(program_of(recording, search).objects, [&](const LoadedObject& object) {
       return !copies.empty() && files.real_path(object.path) == files.real_path(copies.front());
     });
-    if (recovered) {
+    if (recovered && search.origin != LibraryOrigin::preload) {
       library.reliance = Reliance::optional;
     }
     shadowed.push_back(std::move(library));

@@ -101,15 +101,14 @@ Finding missing_finding(const MissingGroup& group) {
   }
   const bool optional = first.reliance == Reliance::optional;
   Finding finding = make_finding("library-missing", first.needed_by,
-                                 fmt::format("{}{} cannot load without {}", base_name(first.needed_by),
+                                 fmt::format("{}{} asks for {}, which is missing", base_name(first.needed_by),
                                              optional ? ", which may go unused," : "", first.name));
   finding.severity = severity_of(first.reliance);
   if (first.package) {
     finding.evidence.push_back(fmt::format("It belongs to {}.", *first.package));
   }
   if (names.size() > 1) {
-    finding.summary +=
-        fmt::format(", and {} more {} missing", names.size() - 1, names.size() == 2 ? "is" : "are");
+    finding.summary += fmt::format(", as {} {} more", names.size() == 2 ? "is" : "are", names.size() - 1);
     finding.evidence.push_back(fmt::format("Not on the library path: {}.", listing(names, 12)));
   }
   if (!first.searched.empty() && !optional) {

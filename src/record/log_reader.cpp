@@ -218,6 +218,7 @@ class LogReader {
     recording_.searches.push_back(
         {.name = std::string(entry.text),
          .program = state.position,
+         .at = entry.start,
          .needed_by = user != state.objects.end() ? user->second->path() : program_of(state).path});
   }
 

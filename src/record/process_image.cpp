@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "gpuprobe/util/ranges.hpp"
 #include "gpuprobe/util/reader.hpp"
 
 namespace gpuprobe::record {
@@ -26,7 +27,9 @@ void ProcessImage::read_mappings(Millis now) {
   if (text.empty()) {
     return;  // it is ending, and what was known still explains its last samples
   }
-  map_ = MemoryMap(text);
+  MemoryMap later(text);
+  remember_unmapped_data(later, now);
+  map_ = std::move(later);
   if (!python_) {
     look_for_python();
   }
@@ -58,19 +61,29 @@ std::optional<Place> ProcessImage::locate(std::uint64_t address) {
   return Place{&object, address - object.bias_at(mapping->first_page)};
 }
 
-std::string ProcessImage::data_file_at(std::uint64_t address, Millis now) {
+std::string ProcessImage::data_file_at(std::uint64_t address, Millis used_at) {
   constexpr Millis trusted_for(30);
-  const auto file_there = [&] {
-    const Mapping* mapping = map_.find(address);
-    return mapping != nullptr && map_.holds_data(*mapping) ? mapping->path : "";
-  };
-  std::string earlier = file_there();
-  if (now - last_read_ > trusted_for || (map_.find(address) == nullptr && now > last_read_)) {
-    read_mappings(now);
+  if (used_at > last_read_ && (map_.find(address) == nullptr || used_at - last_read_ > trusted_for)) {
+    read_mappings(used_at);
+  }
+  if (const Mapping* mapping = map_.find(address); mapping != nullptr && map_.holds_data(*mapping)) {
+    return mapping->path;
   }
   // A file may be unmapped as soon as its last part has been copied.
-  const std::string current = file_there();
-  return current.empty() ? earlier : current;
+  const FormerMapping* former = first_where(former_data_, [&](const FormerMapping& one) {
+    return one.mapping.start <= address && address < one.mapping.end && used_at < one.missed_at + trusted_for;
+  });
+  return former != nullptr ? former->mapping.path : "";
+}
+
+void ProcessImage::remember_unmapped_data(const MemoryMap& later, Millis now) {
+  std::erase_if(former_data_, [&](const FormerMapping& one) { return now - one.missed_at > Seconds(2); });
+  for (const Mapping& mapping : map_.all()) {
+    const Mapping* successor = later.find(mapping.start);
+    if ((successor == nullptr || successor->path != mapping.path) && map_.holds_data(mapping)) {
+      former_data_.push_back({mapping, now});
+    }
+  }
 }
 
 void ProcessImage::look_for_python() {

@@ -137,9 +137,7 @@ void Sampler::take_entry(const LogEntry& entry, std::size_t index, Millis time) 
   }
   const auto watcher = watchers_.find(entry.pid);
   if (entry.is(inject::Role::upload) && watcher != watchers_.end()) {
-    // A copy that began during this tick may be from a mapping that is newer than the map.
-    std::string file = watcher->second.image().data_file_at(entry.values[inject::upload_source],
-                                                            std::max(time, entry.start));
+    std::string file = watcher->second.image().data_file_at(entry.values[inject::upload_source], entry.start);
     if (!file.empty()) {
       uploads_[index] = std::move(file);
     }

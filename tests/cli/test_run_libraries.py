@@ -10,7 +10,7 @@ from support.installs import SITE, library, wheel
 BLAS = "libcublas.so.12"
 LINKER = "libnvJitLink.so.12"
 USER = f"{SITE}/framework/provider.so"
-CONTEXT = "CDLL('libcudart.so').cudaSetDevice(0)"
+CONTEXT = "CDLL('libcudart.so').cudaMalloc(byref(c_void_p()), 8)"
 
 
 def install(probe, *wheels):
@@ -20,7 +20,7 @@ def install(probe, *wheels):
 
 
 def run_python(probe, *lines, library_path=None, **options):
-    code = "\n".join(["from ctypes import CDLL", "import contextlib, subprocess, sys", *lines])
+    code = "\n".join(["from ctypes import CDLL, byref, c_void_p", "import contextlib, subprocess, sys", *lines])
     folders = [KIT / "fakes", *([probe.folder / library_path] if library_path else [])]
     env = {"LD_LIBRARY_PATH": ":".join(map(str, folders)), **options.pop("env", {})}
     return probe("run", "--no-redact", "--", sys.executable, "-c", code, env=env, **options)
@@ -78,9 +78,16 @@ def test_another_version_does_not_do_for_a_file_that_links_its_own(probe):
 
 def test_a_library_that_is_only_tried_is_mere_information(probe):
     assert not run_python(probe, tolerated("CDLL('libnvinfer.so.77')")).problems
-    launch = f"subprocess.run(['{KIT / 'bare'}', 'launch', '1'])"
+    launch = f"subprocess.run(['{KIT / 'bare'}', 'launch', '20'])"
     assert not run_python(probe, tolerated("CDLL('libcusolver.so.77')"), launch).problems
     assert run_python(probe, tolerated("CDLL('libcusolver.so.77')")).problems == {"library-missing"}
+
+
+def test_an_optional_module_is_not_blamed_for_a_later_failure(probe):
+    install(probe, framework((("libcutensor.so.77", "contract"),)))
+    result = run_python(probe, tolerated(load(probe, USER)), CONTEXT, "sys.exit(1)")
+    assert result.finding("library-missing")["severity"] == "info"
+    assert run_python(probe, load(probe, USER)).finding("library-missing")["severity"] == "error"
 
 
 def test_a_part_that_a_library_opens_by_name(probe):

@@ -6,6 +6,7 @@ OLDER_CUDA names a folder with an earlier release of a library that PyTorch's wh
 import importlib.util
 import os
 import pathlib
+import shutil
 import sys
 
 import pytest
@@ -51,27 +52,30 @@ def test_a_healthy_framework_meets_no_obstacle(gpu, framework):
 
 def test_a_hidden_part_of_cudnn_is_named(gpu):
     hidden = "libcudnn_graph.so.9"
-    parts = package_folder("torch").parent / "nvidia/cudnn/lib"
-    for part in parts.glob("libcudnn*"):
-        if part.name != hidden:
-            (gpu.folder / part.name).symlink_to(part)
-    result = run_code(gpu, CONVOLUTION, LD_PRELOAD=gpu.folder / "libcudnn.so.9")
+    installed = package_folder("torch").parent
+    site = gpu.folder / "site-packages"
+    for package in ("torch", "nvidia"):
+        shutil.copytree(installed / package, site / package, copy_function=os.symlink)
+    (site / "nvidia/cudnn/lib" / hidden).unlink()
+    result = run_code(gpu, CONVOLUTION, PYTHONPATH=site)
     finding = result.finding("library-missing")
     assert result.status != 0
     assert finding["severity"] == "error"
     assert hidden in finding["summary"]
-    assert str(parts) in finding["commands"][-1]
+    assert str(installed / "nvidia/cudnn/lib") in finding["commands"][-1]
 
 
 @pytest.mark.parametrize("variable, stem", [("LD_PRELOAD", "libcudart"), ("LD_LIBRARY_PATH", "libnvJitLink")])
 def test_an_older_copy_that_hides_the_wheels_is_named(gpu, variable, stem):
-    package_folder("torch")
+    sparse = next(package_folder("torch").parent.glob("nvidia/*/lib/libcusparse.so.*"))
+    # PyTorch loads its own nvJitLink by path, so only a program that gets to cuSPARSE first is affected.
+    code = f"import ctypes; ctypes.CDLL('{sparse}'); {CONVOLUTION}"
     copy = next(pathlib.Path(os.environ.get("OLDER_CUDA", gpu.folder)).glob(f"{stem}.so.*.*.*"), None)
     if copy is None:
         pytest.skip(f"OLDER_CUDA holds no {stem}")
     link = gpu.folder / ".".join(copy.name.split(".")[:3])
     link.symlink_to(copy)
-    result = run_code(gpu, CONVOLUTION, **{variable: link if variable == "LD_PRELOAD" else gpu.folder})
+    result = run_code(gpu, code, **{variable: link if variable == "LD_PRELOAD" else gpu.folder})
     assert f"an older {link.name} from {variable}" in result.finding("library-shadowed")["summary"]
 
 

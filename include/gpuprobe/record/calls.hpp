@@ -197,6 +197,7 @@ struct PolledPath {
 struct LibrarySearch {
   std::string name;
   int program = 0;
+  Millis at{};
   /// The object that links or opens it.
   std::string needed_by;
   std::optional<std::string> found;
@@ -208,6 +209,7 @@ struct LibrarySearch {
   static void fields(auto& self, auto&& visit) {
     visit("name", self.name, "");
     visit("program", self.program, "");
+    visit("at_ms", self.at, "", report::added);
     visit("needed_by", self.needed_by, "");
     visit("found", self.found, "");
     visit("origin", self.origin, "");

@@ -17,7 +17,7 @@ class ProcessImage {
   /// Whether code at this address is known, after reading the mappings again if need be.
   bool ensure_mapped(std::uint64_t address, Millis now);
   /// The file from which data at this address is mapped, or empty.
-  std::string data_file_at(std::uint64_t address, Millis now);
+  std::string data_file_at(std::uint64_t address, Millis used_at);
 
   [[nodiscard]] PythonReader* python() { return python_ ? &*python_ : nullptr; }
   [[nodiscard]] bool has_unknown_python() const { return unknown_python_; }
@@ -27,7 +27,13 @@ class ProcessImage {
 
  private:
   void read_mappings(Millis now);
+  struct FormerMapping {
+    Mapping mapping;
+    Millis missed_at{};
+  };
+
   void look_for_python();
+  void remember_unmapped_data(const MemoryMap& later, Millis now);
   /// Where a symbol of the program, or else of the library that starts with `library`, lies in the process.
   std::optional<std::uint64_t> address_of(const std::string& symbol, std::string_view library);
 
@@ -37,6 +43,7 @@ class ProcessImage {
   std::string program_;
   std::string root_;
   MemoryMap map_;
+  std::vector<FormerMapping> former_data_;
   std::optional<Millis> first_read_;
   Millis last_read_{};
   std::optional<PythonReader> python_;

@@ -1,12 +1,24 @@
 """Loads a model after an early kernel, and says when it is ready by its own clock. With `stay`, it then idles."""
 
+import importlib.util
 import os
 import pathlib
 import sys
 import time
 
-import torch
-import transformers
+
+def import_by_statement(name, package=None):
+    name = importlib.util.resolve_name(name, package)
+    __import__(name)
+    return sys.modules[name]
+
+
+# -X importtime does not see import_module, through which transformers loads most of itself.
+if "importtime" in sys._xoptions:
+    importlib.import_module = import_by_statement
+
+import torch  # noqa: E402
+import transformers  # noqa: E402
 
 
 def milliseconds_alive():

@@ -45,7 +45,8 @@ TEST(InstallationRules, MissingLibraries) {
   expect_rules(
       scanned_image(),
       {
-          {"library-missing", "error: k.so cannot load without libcudnn.so.9", lacking({cudnn}), lacking({})},
+          {"library-missing", "error: k.so asks for libcudnn.so.9, which is missing", lacking({cudnn}),
+           lacking({})},
           {"library-missing", "pip install 'nvidia-cudnn-cu12==9.*'", lacking({cudnn}), lacking({})},
           {"library-missing", "1 more is missing", lacking({cudnn, cublas}), lacking({})},
           {"library-missing", "warning:", lacking({cublas}), lacking({})},
