@@ -73,7 +73,7 @@ def blas_wheel():
 def test_a_missing_library_is_named_with_its_user_and_its_package(scan):
     result = scan(engine(runpath="$ORIGIN/lib"))
     finding = result.finding("library-missing")
-    assert finding["summary"] == f"libengine.so cannot load without {BLAS}"
+    assert finding["summary"] == f"libengine.so asks for {BLAS}, which is missing"
     assert finding["severity"] == {"image": "error", "directory": "warning"}[scan.form]
     assert "engine 1.0" in said(finding)
     assert "site-packages/engine/lib" in said(finding)

@@ -48,7 +48,7 @@ TEST(InstallationRules, MissingLibraries) {
           {"library-missing", "error: k.so asks for libcudnn.so.9, which is missing", lacking({cudnn}),
            lacking({})},
           {"library-missing", "pip install 'nvidia-cudnn-cu12==9.*'", lacking({cudnn}), lacking({})},
-          {"library-missing", "1 more is missing", lacking({cudnn, cublas}), lacking({})},
+          {"library-missing", "as is 1 more", lacking({cudnn, cublas}), lacking({})},
           {"library-missing", "warning:", lacking({cublas}), lacking({})},
           {"library-missing", "export LD_LIBRARY_PATH=/opt/lib", lacking({cublas}), lacking({})},
           {"library-missing", "info:", lacking({optional}), lacking({})},
