@@ -209,7 +209,7 @@ std::vector<ShadowedLibrary> shadowed_libraries(const Recording& recording, Surr
     const bool recovered = any_where(program_of(recording, search).objects, [&](const LoadedObject& object) {
       return !copies.empty() && files.real_path(object.path) == files.real_path(copies.front());
     });
-    if (recovered && search.origin != LibraryOrigin::preload) {
+    if (recovered && !library.missing_symbols.empty() && search.origin != LibraryOrigin::preload) {
       library.reliance = Reliance::optional;
     }
     shadowed.push_back(std::move(library));

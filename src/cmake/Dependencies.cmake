@@ -45,8 +45,7 @@ target_include_directories(rapidjson SYSTEM INTERFACE ${rapidjson_INCLUDE_DIR})
 
 # What a static libarchive needs besides depends on how it was built.
 set(GPUPROBE_LIBARCHIVE_EXTRAS "" CACHE STRING "Further libraries that libarchive.a needs")
-add_library(archive_readers INTERFACE)
-target_link_libraries(archive_readers INTERFACE
-  LibArchive::LibArchive ZLIB::ZLIB BZip2::BZip2 LibLZMA::LibLZMA zstd lz4 nettle ${GPUPROBE_LIBARCHIVE_EXTRAS})
+target_link_libraries(LibArchive::LibArchive INTERFACE
+  ZLIB::ZLIB BZip2::BZip2 LibLZMA::LibLZMA zstd lz4 nettle ${GPUPROBE_LIBARCHIVE_EXTRAS})
 
 set(CMAKE_FIND_LIBRARY_SUFFIXES .so .a)

@@ -43,9 +43,10 @@ std::vector<char*> null_terminated(Strings& words) {
   ::sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   // Sources move out of the way first, since one may sit on another's destination.
-  constexpr int spare = 64;
-  errors = ::fcntl(errors, F_DUPFD_CLOEXEC, spare);
-  std::array<int, spare> moved{};
+  constexpr std::size_t most_descriptors = 64;
+  const int spare = launch.descriptors.empty() ? 0 : launch.descriptors.rbegin()->first + 1;
+  errors = ::fcntl(errors, F_DUPFD_CLOEXEC, std::max(spare, STDERR_FILENO + 1));
+  std::array<int, most_descriptors> moved{};
   for (const auto& [theirs, ours] : launch.descriptors) {
     moved[static_cast<std::size_t>(theirs)] = ::fcntl(ours, F_DUPFD_CLOEXEC, spare);
   }

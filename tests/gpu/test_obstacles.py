@@ -3,6 +3,7 @@
 OLDER_CUDA names a folder with an earlier release of a library that PyTorch's wheels also bring, under its full name.
 """
 
+import ctypes.util
 import importlib.util
 import os
 import pathlib
@@ -58,6 +59,9 @@ def test_a_hidden_part_of_cudnn_is_named(gpu):
         shutil.copytree(installed / package, site / package, copy_function=os.symlink)
     (site / "nvidia/cudnn/lib" / hidden).unlink()
     result = run_code(gpu, CONVOLUTION, PYTHONPATH=site)
+    if ctypes.util.find_library("cudnn_graph"):
+        assert hidden in result.finding("library-shadowed")["summary"], "the system's own copy steps in"
+        return
     finding = result.finding("library-missing")
     assert result.status != 0
     assert finding["severity"] == "error"
@@ -77,6 +81,7 @@ def test_an_older_copy_that_hides_the_wheels_is_named(gpu, variable, stem):
     link.symlink_to(copy)
     result = run_code(gpu, code, **{variable: link if variable == "LD_PRELOAD" else gpu.folder})
     assert f"an older {link.name} from {variable}" in result.finding("library-shadowed")["summary"]
+    assert "library-shadowed" in result.problems
 
 
 def test_nvrtc_that_rejects_its_source(gpu):
