@@ -6,6 +6,22 @@
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::record {
+namespace {
+
+/// A thread's counter also has the little that it read from other files in the first and the last tick.
+std::uint64_t up_to_end_of_file(const std::string& file, std::uint64_t bytes,
+                                const std::vector<FileRead>& reads) {
+  std::uint64_t total = bytes;
+  for (const FileRead& read : reads) {
+    total += read.file == file && read.tid != 0 ? read.bytes : 0;
+  }
+  std::error_code unknown;
+  const std::uint64_t size = fs::file_size(file, unknown);
+  const bool slightly_over = !unknown && total > size && total - size < 1 * MiB;
+  return slightly_over ? bytes - std::min(bytes, total - size) : bytes;
+}
+
+}  // namespace
 
 /// Of the large files that it has open, one whose position has moved, or else the one that was opened last.
 std::string ReadWatcher::file_being_read() {
@@ -36,7 +52,7 @@ void ReadWatcher::look_at_thread(int tid, const Interval& tick, const std::strin
   }
   const Counters now{keyed_number(*text, "rchar:"), keyed_number(*text, "read_bytes:")};
   const Counters before = std::exchange(threads_[tid], now);
-  const std::uint64_t bytes = now.read_bytes - std::min(before.read_bytes, now.read_bytes);
+  std::uint64_t bytes = now.read_bytes - std::min(before.read_bytes, now.read_bytes);
   const std::uint64_t disk_bytes = now.disk_bytes - std::min(before.disk_bytes, now.disk_bytes);
   // Imports read less than this in a tick. Slow storage gives less too, but then the thread is seen waiting.
   const bool plenty = bytes >= 1 * MiB || (bytes != 0 && !waited_for.empty());
@@ -45,6 +61,7 @@ void ReadWatcher::look_at_thread(int tid, const Interval& tick, const std::strin
     unclaimed_disk_bytes_ += disk_bytes;
     return;
   }
+  bytes = up_to_end_of_file(file, bytes, reads);
   // One long call is counted only as it returns.
   FileRead* last = reads.empty() ? nullptr : &reads.back();
   const std::uint64_t from_disk = std::min(bytes, disk_bytes + std::exchange(unclaimed_disk_bytes_, 0));

@@ -52,7 +52,7 @@ def test_a_useless_cache_is_refused_before_any_work(probe, variables, code):
 def test_a_failing_and_a_hanging_module_do_not_stop_the_rest(probe):
     probe.write("a", elf(fatbin(ptx(75, 4000, "FAIL")), fatbin(ptx(75, 3000, "HANG")), fatbin(ptx(75))))
     result = probe("warm", "a", "-j", 1, "--timeout", "2s")
-    assert (result.status, states(result)) == (3, ["failed", "failed", "compiled"]) and {"cuda-error", "worker-hung"} <= result.problems
+    assert (result.status, states(result)) == (3, ["failed", "failed", "compiled"]) and {"compile-failed", "worker-hung"} <= result.problems
 
 
 def test_an_interrupted_run_is_continued_and_two_at_once_are_safe(probe):
