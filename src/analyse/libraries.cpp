@@ -30,6 +30,14 @@ bool ended_well(const Recording& recording, const LibrarySearch& search, bool li
   return anyone_loaded(recording, fmt::format("{}.so", cuda::library_stem(search.name)));
 }
 
+/// cuDNN tries .so.9.19.0, .so.9.19 and .so.9 in turn, and packages install the last of these.
+bool is_tried_under_shorter_name(const Recording& recording, const LibrarySearch& search) {
+  return any_where(recording.searches, [&](const LibrarySearch& other) {
+    return other.needed_by == search.needed_by && contains(other.name, ".so.") &&
+           search.name.starts_with(other.name + ".");
+  });
+}
+
 /// Frameworks look for these in passing, and do without.
 bool is_accessory(const std::string& name) {
   return starts_with_any(
@@ -148,7 +156,8 @@ std::optional<std::string> user_in_wheel(const Recording& recording, const Libra
 std::vector<MissingLibrary> missing_libraries(const Recording& recording, SurroundingFiles& around) {
   std::vector<MissingLibrary> missing;
   for (const LibrarySearch& search : recording.searches) {
-    if (search.found || !cuda::is_cuda_library(search.name)) {
+    if (search.found || !cuda::is_cuda_library(search.name) ||
+        is_tried_under_shorter_name(recording, search)) {
       continue;
     }
     const bool linked = around.links(search.needed_by, search.name);

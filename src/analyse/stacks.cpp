@@ -133,7 +133,8 @@ const PythonView& StackViews::python(StackId stack) {
     } else if (meaning != nullptr) {
       view.activity = meaning;
     }
-    if (is_import_machinery(frame)) {
+    // CPython 3.12 puts a frame of its own under each call from C.
+    if (is_import_machinery(frame) || frame.file == "<shim>") {
       continue;
     }
     caller = &frame;

@@ -33,6 +33,15 @@ void add_import_finding(const Start& start, const Profile& profile, Findings& fi
       evidence.push_back(import_evidence(import));
     }
   }
+  Millis all_imports{};
+  for (const Import& import : profile.imports) {
+    all_imports += import.own;
+  }
+  if (all_imports > 1.1 * time) {
+    evidence.push_back(
+        fmt::format("These include {} that counts under other causes, such as a compiler's own imports.",
+                    format_duration(all_imports - time)));
+  }
   const std::string place = top->detail.empty() ? "" : " at " + top->detail;
   findings.push_back(
       costly_finding("slow-import", top->name,

@@ -92,9 +92,11 @@ def test_an_optional_module_is_not_blamed_for_a_later_failure(probe):
 
 def test_a_part_that_a_library_opens_by_name(probe):
     probe.build("stand_ins.cpp", "libcudnn.so.77", "-shared", "-fPIC", "-Wl,-rpath,$ORIGIN")
-    line = f"sys.exit({load(probe, 'libcudnn.so.77')}.open_part(b'libcudnn_ops.so.77'))"
+    open_part = load(probe, "libcudnn.so.77") + ".open_part"
+    line = f"sys.exit({open_part}(b'libcudnn_ops.so.77.1.0') and {open_part}(b'libcudnn_ops.so.77'))"
     finding = run_python(probe, line).finding("library-missing")
     assert (finding["severity"], finding["subject"]) == ("error", str(probe.folder / "libcudnn.so.77"))
+    assert "libcudnn_ops.so.77," in finding["summary"]
     probe.write("libcudnn_ops.so.77", library("libcudnn_ops.so.77"))
     assert not run_python(probe, line).problems
 
