@@ -87,3 +87,17 @@ cuda.cuModuleLoad(ctypes.byref(module), b"slow.ptx")
     print(result.report["summary"])
     assert starts.time_in(result, kind="ptx_jit") > starts.time_in(result) / 2
     assert "ptx-jit" in result.codes
+
+
+def test_nccl_set_up_has_its_own_line(gpu):
+    need("torch")
+    code = """
+import torch, torch.distributed as dist
+dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+dist.all_reduce(torch.ones(9, device="cuda"))
+dist.destroy_process_group()
+"""
+    result = gpu("run", "--", sys.executable, "-c", code)
+    print(result.err)
+    assert result.status == 0
+    assert starts.time_in(result, kind="nccl") > 0
