@@ -3,6 +3,23 @@
 namespace gpuprobe::diagnose {
 namespace {
 
+Strings unloadable_files(const Report& report) {
+  Strings files;
+  for (const File& file : report.files) {
+    if (any_where(file.targets,
+                  [](const Target& target) { return target.verdict == Verdict::unsupported; })) {
+      files.push_back(file.path);
+    }
+  }
+  return files;
+}
+
+/// NCCL asks for each of its kernels, also those for other GPUs, and does without the ones that do not load.
+bool was_only_a_probe(const Report& report, const Start& start, const CallError& error) {
+  return error.code == cuda::ErrorCode::no_binary_for_gpu && contains(error.call, "Get") &&
+         start.exit_status == 0 && start.launches.count != 0 && unloadable_files(report).empty();
+}
+
 Finding call_error_finding(const Report& report, const CallError& error) {
   const std::string detail =
       fmt::format("{} returned {} in process {}", error.call, cuda::number_of(error.code), error.pid);
@@ -18,13 +35,7 @@ Finding call_error_finding(const Report& report, const CallError& error) {
                             .code = error.code,
                             .detail = detail});
   }
-  Strings files;
-  for (const File& file : report.files) {
-    if (first_where(file.targets,
-                    [](const Target& target) { return target.verdict == Verdict::unsupported; }) != nullptr) {
-      files.push_back(file.path);
-    }
-  }
+  const Strings files = unloadable_files(report);
   Finding finding =
       make_finding(error.code == cuda::ErrorCode::unsupported_ptx_version ? "ptx-too-new" : "no-kernel-image",
                    files.size() == 1 ? files.front() : "command",
@@ -40,6 +51,9 @@ Finding call_error_finding(const Report& report, const CallError& error) {
 
 void add_failure_findings(const Report& report, const Start& start, Findings& findings) {
   for (const CallError& error : start.errors) {
+    if (was_only_a_probe(report, start, error)) {
+      continue;
+    }
     Finding finding = call_error_finding(report, error);
     finding.severity = start.exit_status != 0 ? Severity::error : Severity::warning;
     if (first_where(findings, [&](const Finding& earlier) { return earlier.summary == finding.summary; }) ==

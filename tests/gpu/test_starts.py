@@ -101,3 +101,4 @@ dist.destroy_process_group()
     print(result.err)
     assert result.status == 0
     assert starts.time_in(result, kind="nccl") > 0
+    assert "no-kernel-image" not in result.codes
