@@ -30,7 +30,9 @@ LongWait wait_at(const PythonView& python, const NativeView& native, WaitedFor k
 }
 
 Attribution waiting_as(CauseKind kind, LongWait wait) {
-  return {.kind = kind, .name = wait.object, .detail = wait.site, .wait = std::move(wait)};
+  Attribution attribution{.kind = kind, .name = wait.object, .detail = wait.site};
+  attribution.wait = std::move(wait);
+  return attribution;
 }
 
 std::string gpu_work_name(CallKind kind) {

@@ -59,7 +59,7 @@ std::optional<FrameRule> simple_rule(Dwarf_CFI* table, std::uint64_t address) {
 }  // namespace
 
 std::string plain_function_name(const std::string& symbol) {
-  const std::string mangled = symbol.substr(0, symbol.find_first_of(".@"));
+  std::string mangled = symbol.substr(0, symbol.find_first_of(".@"));
   const std::unique_ptr<char, void (*)(void*)> demangled(
       mangled.starts_with("_Z") ? abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr) : nullptr,
       std::free);

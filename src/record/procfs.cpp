@@ -114,8 +114,8 @@ std::optional<BlockedCall> parse_blocked_call(std::string_view text) {
 std::string ProcessMemory::read(std::uint64_t address, std::size_t size) const {
   std::string bytes(size, '\0');
   const iovec to{bytes.data(), size};
-  const iovec from{reinterpret_cast<void*>(address),
-                   size};  // NOLINT(performance-no-int-to-ptr): in another process
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is in another process
+  const iovec from{reinterpret_cast<void*>(address), size};
   bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(::process_vm_readv(pid_, &to, 1, &from, 1, 0), 0)));
   return bytes;
 }

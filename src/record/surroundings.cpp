@@ -109,7 +109,7 @@ void add_cache(const cuda::CacheInfo& cache, const SurroundingsOptions& options,
     return;
   }
   const auto location_in = [&](const Environment& environment) -> std::optional<std::string> {
-    const auto location = cuda::cache_location(cache, environment, user);
+    auto location = cuda::cache_location(cache, environment, user);
     if (!location || contains(*location, "://")) {
       return location;
     }

@@ -223,6 +223,7 @@ Wait WaitFinder::wait_on_descriptor(int pid, int fd) {
 /// An event loop also watches pipes and listening sockets, which say less than a connection does.
 Wait WaitFinder::wait_on_any(int pid, const std::vector<int>& descriptors) {
   std::vector<Wait> waits;
+  waits.reserve(descriptors.size());
   for (const int fd : descriptors) {
     waits.push_back(wait_on_descriptor(pid, fd));
   }

@@ -40,8 +40,7 @@ Millis time_of_kind(const Profile& profile, CauseKind kind) {
 }
 
 std::string function_label(const SlowFunction& function) {
-  const std::string place =
-      base_name(function.file) + (function.line ? fmt::format(":{}", *function.line) : "");
+  std::string place = base_name(function.file) + (function.line ? fmt::format(":{}", *function.line) : "");
   if (!function.callee.empty()) {
     return fmt::format("{} at {}", function.callee, place);
   }
