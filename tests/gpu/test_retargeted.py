@@ -11,7 +11,16 @@ import pytest
 
 from support.harness import KIT, ROOT
 from support.hosts import SOURCES, output_of
-from support.old_cuda import CUBLAS, CUPY_PYTHON, OLD_CUDA, copy_cupy, first_malloc, gemm, local_arch
+from support.old_cuda import (
+    CUBLAS,
+    CUPY_PYTHON,
+    OLD_CUDA,
+    copy_cupy,
+    first_malloc,
+    jit_gemm,
+    local_arch,
+    retargeted_gemm,
+)
 
 PTX_TOO_NEW = 222
 OLD_PTX = ["-gencode", "arch=compute_75,code=compute_75"]
@@ -55,7 +64,8 @@ def test_ptx_that_is_too_new_for_the_driver(gpu):
 @pytest.mark.skipif(not OLD_CUDA, reason="OLD_CUDA is not set")
 def test_a_gemm_is_bit_identical_to_the_jits(gpu):
     assert gpu("retarget", *CUBLAS, "--arch", local_arch(gpu), "--output", "out").status == 0
-    native, compiled = gemm(gpu, [gpu.folder / "out"], CUDA_DISABLE_PTX_JIT=1), gemm(gpu)
+    assert gpu("warm", *CUBLAS, "--gpu", 0).status == 0
+    native, compiled = retargeted_gemm(gpu, gpu.folder / "out"), jit_gemm(gpu)
     assert [result["hash"] for result in native.values()] == [result["hash"] for result in compiled.values()]
 
 

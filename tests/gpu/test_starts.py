@@ -50,6 +50,7 @@ def test_the_lines_of_what_if_keep_their_promise(gpu, package, program, speed_up
     assert not list(gpu.home.iterdir())
     assert best["time"]["before_ms"] >= speed_up * best["time"]["after_ms"]
     by_hand = starts.time_with_lines(gpu, starts.printed_shell_lines(result.err), command, "compiled", env)
+    print("promised ms", best["time"], "by hand", by_hand)
     assert by_hand == pytest.approx(best["time"]["after_ms"], rel=0.2)
 
 

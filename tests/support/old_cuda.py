@@ -23,16 +23,25 @@ def local_arch(probe):
     return probe("init", "--runs", 1, "--gpu", 0).report["gpus"][0]["arch"]
 
 
-def run_on_empty_cache(probe, python, name, libraries=(), **variables):
+def run_program(probe, python, name, libraries=(), **variables):
     """Runs a file of tests/programs/retarget with `libraries` before those of OLD_CUDA, and returns its JSON."""
     search_path = filter(None, [*map(str, libraries), OLD_CUDA, os.environ.get("LD_LIBRARY_PATH")])
-    variables.update(LD_LIBRARY_PATH=":".join(search_path), CUDA_CACHE_PATH=tempfile.mkdtemp(dir=probe.folder))
+    variables.update(LD_LIBRARY_PATH=":".join(search_path))
     words = [python, ROOT / "tests/programs/retarget" / name]
     return json.loads(subprocess.check_output(words, env=probe.environment(env=variables)))
 
 
-def gemm(probe, libraries=(), **variables):
-    return run_on_empty_cache(probe, sys.executable, "gemm.py", libraries, **variables)
+def empty_cache(probe):
+    return {"CUDA_CACHE_PATH": tempfile.mkdtemp(dir=probe.folder)}
+
+
+def retargeted_gemm(probe, folder):
+    return run_program(probe, sys.executable, "gemm.py", [folder], CUDA_DISABLE_PTX_JIT=1, **empty_cache(probe))
+
+
+def jit_gemm(probe):
+    """With the original cuBLAS. It takes minutes, unless `warm` has had the driver compile that."""
+    return run_program(probe, sys.executable, "gemm.py")
 
 
 def copy_cupy(probe):
@@ -46,4 +55,4 @@ def copy_cupy(probe):
 def first_malloc(probe):
     """With the copy of CuPy."""
     variables = {"PYTHONPATH": probe.folder / "packages", "CUPY_ACCELERATORS": "cub"}
-    return run_on_empty_cache(probe, CUPY_PYTHON, "first_malloc.py", **variables)
+    return run_program(probe, CUPY_PYTHON, "first_malloc.py", **variables, **empty_cache(probe))

@@ -23,7 +23,9 @@ def call(function, *arguments):
 
 def random_matrix(typecode, seed):
     chance = random.Random(seed)
-    values = array.array(typecode, (chance.uniform(-1, 1) for _ in range(SIZE * SIZE))).tobytes()
+    # One value more than a column holds, so that the columns differ.
+    pattern = array.array(typecode, (chance.uniform(-1, 1) for _ in range(SIZE + 1)))
+    values = (pattern * SIZE)[: SIZE * SIZE].tobytes()
     pointer = c_void_p()
     call(runtime.cudaMalloc, byref(pointer), c_size_t(len(values)))
     call(runtime.cudaMemcpy, pointer, values, c_size_t(len(values)), TO_DEVICE)
