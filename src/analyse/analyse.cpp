@@ -46,10 +46,28 @@ std::map<int, const Call*> cuda_starts(const Recording& recording) {
   return starts;
 }
 
+/// A sample bears the time at which its tick began, which may be just before the call that it saw. It then
+/// counts if its stack shows a CUDA call, or if the later ticks inside the call found nothing new.
+const ThreadSample* first_sample_in(const Thread& thread, const Interval& call, StackViews& views) {
+  constexpr Millis longest_tick(200);
+  constexpr Millis several_ticks(100);
+  const auto inside = std::partition_point(thread.samples.begin(), thread.samples.end(),
+                                           [&](const ThreadSample& one) { return one.at < call.start; });
+  const bool changed = inside != thread.samples.end() && inside->at < call.end;
+  if (inside != thread.samples.begin()) {
+    const ThreadSample& before = *std::prev(inside);
+    const bool shows_call = views.native(before.native).innermost_cuda_call != nullptr;
+    const bool lasted = !changed && call.end - call.start >= several_ticks;
+    if (before.at >= call.start - longest_tick && (shows_call || lasted)) {
+      return &before;
+    }
+  }
+  return changed ? &*inside : nullptr;
+}
+
 /// The Python line in the first sample that fell inside cuInit or, where that was too brief, the making of a
 /// context.
 std::optional<std::string> first_cuda_site(const Recording& recording, StackViews& views) {
-  constexpr Millis longest_tick(200);
   for (const Call& call : recording.calls) {
     if (call.kind != CallKind::init && call.kind != CallKind::create_context) {
       continue;
@@ -62,11 +80,8 @@ std::optional<std::string> first_cuda_site(const Recording& recording, StackView
             ? first_where(process->threads, [&](const Thread& one) { return one.tid == call.tid; })
             : nullptr;
     const ThreadSample* sample =
-        thread == nullptr ? nullptr : first_where(thread->samples, [&](const ThreadSample& one) {
-          // A sample bears the time at which its tick began, which may be just before the call.
-          const bool inside = one.at >= call.start || views.native(one.native).innermost_cuda_call != nullptr;
-          return inside && one.at >= call.start - longest_tick && one.at < end_of_call(recording, call);
-        });
+        thread != nullptr ? first_sample_in(*thread, {call.start, end_of_call(recording, call)}, views)
+                          : nullptr;
     if (sample != nullptr && views.python(sample->python).site() != nullptr) {
       return site_text(views.python(sample->python).site());
     }

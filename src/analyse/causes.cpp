@@ -57,6 +57,11 @@ void CauseTally::add_wait(const LongWait& wait, Millis time) {
   if (known.polled_path.empty()) {
     known.polled_path = wait.polled_path;
   }
+  if (known.holder.empty()) {
+    known.holder = wait.holder;
+  }
+  tally.in_page_faults += wait.page_faults ? time : Millis{};
+  tally.in_gpu_copies += wait.in_gpu_copy ? time : Millis{};
 }
 
 void CauseTally::add(const Attribution& attribution, Millis time) {
@@ -121,6 +126,8 @@ std::vector<LongWait> CauseTally::waits() const {
     }
     keep_costliest(parts, &LongWait::time, 1);
     parts.front().time = time;
+    parts.front().page_faults = tally.in_page_faults > time / 2;
+    parts.front().in_gpu_copy = tally.in_gpu_copies > time / 2;
     parts.front().files = key.first == WaitedFor::file ? objects.size() : 0;
     if (time >= shortest) {
       found.push_back(parts.front());

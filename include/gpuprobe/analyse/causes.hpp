@@ -25,6 +25,8 @@ class CauseTally {
   struct WaitTally {
     /// By the object and the place that waited.
     std::map<std::pair<std::string, std::string>, LongWait> waits;
+    Millis in_page_faults{};
+    Millis in_gpu_copies{};
   };
 
   struct CacheTally {

@@ -34,6 +34,23 @@ TEST(Causes, AddUpToReadyAndNotToTheFirstKernel) {
   EXPECT_EQ(start.profile->software.at("Python"), "3.12.3");
 }
 
+std::optional<std::string> first_cuda_site_with_init_until(double end) {
+  RecordingBuilder built(1000);
+  built.run(0, 0, {script_line(1)});
+  built.block(0, 499, {WaitKind::sleep}, {script_line(2)});
+  built.call(CallKind::init, "cuInit", 500, end);
+  built.run(0, end + 1, {script_line(3)});
+  return built.profile().first_cuda_site;
+}
+
+TEST(FirstCudaSite, MayComeFromATickThatBeganJustBeforeALongCall) {
+  EXPECT_EQ(first_cuda_site_with_init_until(700), "app.py:2");
+}
+
+TEST(FirstCudaSite, IsUnknownIfNoTickNeedHaveMetTheCall) {
+  EXPECT_EQ(first_cuda_site_with_init_until(505), std::nullopt);
+}
+
 TEST(Causes, NameNoLineOfRunpy) {
   RecordingBuilder built(1000);
   built.run(
@@ -233,6 +250,21 @@ TEST(Weights, PageFaultsInsideACopyAreTheDisksTime) {
   EXPECT_EQ(file.memory, HostMemory::pageable);
   EXPECT_FALSE(file.page_cache);
   EXPECT_TRUE(start.profile->waits.at(0).in_gpu_copy);
+}
+
+LongWait page_faults_with_a_copy(double start, double end) {
+  RecordingBuilder built(4000);
+  built.recording.processes[0].reads = {{"/m/model.bin", 0, Millis(0), Millis(4000), 100 * MiB}};
+  built.block(0, 0, {WaitKind::page_fault}, {script_line(5)});
+  built.call(CallKind::upload, "cuMemcpyHtoD", start, end).sources = {{"/m/model.bin"}};
+  return built.profile().waits.at(0);
+}
+
+TEST(Weights, PageFaultsAreInsideCopiesIfMostOfTheirTimeIs) {
+  const LongWait mostly_inside = page_faults_with_a_copy(1, 4000);
+  EXPECT_EQ(mostly_inside.time, Millis(4000));
+  EXPECT_TRUE(mostly_inside.in_gpu_copy);
+  EXPECT_FALSE(page_faults_with_a_copy(0, 10).in_gpu_copy);
 }
 
 TEST(Weights, AFileThatIsReadAndThenCopiedCountsOnce) {
