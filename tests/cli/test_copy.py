@@ -18,11 +18,11 @@ def eight_nodes():
 
 
 def test_a_planted_crossover(probe):
-    # 20 µs + 1 µs a kB meets 120 µs + 0.1 µs a kB at 111 kB.
-    script = "latency.gdrcopy=20;rate.gdrcopy=1;latency.pinned=120;rate.pinned=10;latency.pageable=900;latency.registered=900;latency.mapped=900"
-    found = transfers(probe("copy", "--sizes", "1KiB..1MiB", fake=script, env=WITH_GDRCOPY))
+    # 20 µs + 50 µs a kB meets 120 µs + 5 µs a kB at 2,222 bytes. The fakes really copy, at only 1 GB/s under TSan.
+    script = "latency.gdrcopy=20;rate.gdrcopy=0.02;latency.pinned=120;rate.pinned=0.2;latency.pageable=900;latency.registered=900;latency.mapped=900"
+    found = transfers(probe("copy", "--sizes", "16..16KiB", fake=script, env=WITH_GDRCOPY))
     crossings = [one for one in found["crossovers"] if (one["below"], one["above"]) == ("gdrcopy", "pinned")]
-    assert len(crossings) == 2 and all(30_000 < one["low_bytes"] < 111_000 < one["high_bytes"] < 600_000 for one in crossings)
+    assert len(crossings) == 2 and all(600 < one["low_bytes"] < 2_222 < one["high_bytes"] < 12_000 for one in crossings)
     assert [one["methods"] for one in found["advice"] if one["direction"] == "to_device"] == [["gdrcopy"], ["pinned"]]
 
 

@@ -22,10 +22,7 @@ CUresult transfer(const std::string& method, void* to, const void* from, std::si
   std::memcpy(to, from, size - (fake::text("corrupt") == method ? 1 : 0));
   const std::string bound = fake::variable("FAKE_BOUND_NODE");
   const double distance = bound.empty() || bound == fake::text("near_node", bound) ? 1 : 2;
-  const double wanted = distance * (fake::number("latency." + method, 10) / 1e3 +
-                                    static_cast<double>(size) / 1e6 / fake::number("rate." + method, 1));
-  fake::spin_ms(wanted -
-                std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count());
+  fake::spin_until(start, distance * fake::copy_ms(method, size));
   return CUDA_SUCCESS;
 }
 

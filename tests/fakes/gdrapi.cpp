@@ -8,9 +8,9 @@
 namespace {
 
 int copy(void* to, const void* from, std::size_t size) {
+  const auto start = std::chrono::steady_clock::now();
   std::memcpy(to, from, size);
-  fake::spin_ms(fake::number("latency.gdrcopy", 10) / 1e3 +
-                static_cast<double>(size) / 1e6 / fake::number("rate.gdrcopy", 1));
+  fake::spin_until(start, fake::copy_ms("gdrcopy", size));
   return 0;
 }
 

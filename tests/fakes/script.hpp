@@ -55,10 +55,15 @@ inline void sleep_ms(double time) {
   std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(time));
 }
 
-inline void spin_ms(double time) {
-  const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double, std::milli>(time);
+inline void spin_until(std::chrono::steady_clock::time_point start, double later_ms) {
+  const auto end = start + std::chrono::duration<double, std::milli>(later_ms);
   while (std::chrono::steady_clock::now() < end) {
   }
+}
+
+inline double copy_ms(const std::string& method, std::size_t size) {
+  return number("latency." + method, 10) / 1e3 +
+         static_cast<double>(size) / 1e6 / number("rate." + method, 1);
 }
 
 /// Does what the script says of a function, and returns its error code.
