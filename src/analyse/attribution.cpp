@@ -366,7 +366,7 @@ std::optional<Attribution> Attributor::host_work(const Scene& scene) const {
 Attributor::Scene Attributor::scene_of(const ChainLink& link, Millis time) {
   const Moment& moment = *link.moment;
   return {recording_.processes[link.process],  moment,
-          views_.python(moment.python()),      views_.native(moment.sample->native),
+          views_.python(moment.python()),      views_.native(*moment.sample),
           wait_of(recording_, *moment.sample), time};
 }
 

@@ -227,7 +227,7 @@ class CallAnalysis {
     for (const Process& process : recording_.processes) {
       for (const Thread& thread : process.threads) {
         for_each_sample(thread, recording_.wall, [&](const ThreadSample& sample, Millis end) {
-          const NativeView& native = views_.native(sample.native);
+          const NativeView native = views_.native(sample);
           const Span span{.start = sample.at, .duration = end - sample.at};
           if (native.in_jit && recording_.attached) {
             add_sampled_jit(sample.native, span);

@@ -81,7 +81,7 @@ std::vector<ThreadChange> changes_of(const Recording& recording, const Process& 
 Urgency urgency_of(const Recording& recording, const Process& process, const ThreadNow& thread,
                    StackViews& views) {
   const PythonView& python = views.python(thread.sample->python);
-  const NativeView& native = views.native(thread.sample->native);
+  const NativeView native = views.native(*thread.sample);
   if (python.is(Activity::waiting_for_ranks) || native.is(Activity::waiting_for_ranks) ||
       native.is(Activity::setting_up_nccl)) {
     return Urgency::among_ranks;

@@ -1,5 +1,6 @@
 #include "gpuprobe/analyse/stacks.hpp"
 
+#include "gpuprobe/analyse/moments.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::analyse {
@@ -103,6 +104,40 @@ bool NativeView::in_driver() const {
   return working != nullptr && is_driver_object(working->file) && !in_loader;
 }
 
+StackViews::StackViews(const Recording& recording) : recording_(recording) {
+  for (const Process& process : recording.processes) {
+    find_samples_before_use(process);
+  }
+}
+
+/// The constructors of NVRTC and others have no unwind tables, so their stacks end before the loader. So do
+/// the deepest stacks of real work, and only the time tells the two apart.
+void StackViews::find_samples_before_use(const Process& process) {
+  std::map<const cuda::FrameMeaning*, Millis> first_use;
+  std::vector<const ThreadSample*> doubtful;
+  for (const Thread& thread : process.threads) {
+    for (const ThreadSample& sample : thread.samples) {
+      const NativeView& view = native(sample.native);
+      if (view.meaning == nullptr || !view.meaning->is_whole_library()) {
+        continue;
+      }
+      // Even a query of its version can wait long for a library's pages.
+      if (view.shows_caller && wait_of(recording_, sample).kind != WaitKind::page_fault) {
+        Millis& first = first_use.try_emplace(view.meaning, sample.at).first->second;
+        first = std::min(first, sample.at);
+      } else {
+        doubtful.push_back(&sample);
+      }
+    }
+  }
+  for (const ThreadSample* sample : doubtful) {
+    const auto first = first_use.find(native(sample->native).meaning);
+    if (first == first_use.end() || sample->at < first->second) {
+      before_use_.insert(sample);
+    }
+  }
+}
+
 const cuda::FrameMeaning* StackViews::python_meaning(const Frame& frame) {
   const auto [known, is_new] = meanings_.try_emplace(&frame);
   if (is_new) {
@@ -196,6 +231,19 @@ const NativeView& StackViews::native(StackId stack) {
   if (view.in_loader) {
     view.meaning = nullptr;
     view.in_jit = false;
+  }
+  if (view.meaning != nullptr) {
+    const bool is_cut_off = base_name(frames.back()->file).starts_with(view.meaning->place);
+    const bool in_exit = any_where(frames, [](const Frame* frame) { return frame->function == "exit"; });
+    view.shows_caller = !is_cut_off && !in_exit;
+  }
+  return view;
+}
+
+NativeView StackViews::native(const ThreadSample& sample) {
+  NativeView view = native(sample.native);
+  if (before_use_.contains(&sample)) {
+    view.meaning = nullptr;
   }
   return view;
 }

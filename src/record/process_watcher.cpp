@@ -148,7 +148,9 @@ ThreadSample ProcessWatcher::observe(int tid, WatchedThread& thread, const Threa
       sample.state = ThreadState::ended;
       return sample;
     }
-    if (tools_.read_stacks && cause != ESRCH && cpu_time_of(pid_) && !read_proc(pid_, task + "syscall")) {
+    // Many kernels give a thread's files to root once it has let go of its memory.
+    const bool is_leaving = cause == ESRCH || status->exiting || !cpu_time_of(pid_);
+    if (tools_.read_stacks && !is_leaving && !read_proc(pid_, task + "syscall")) {
       tools_.note_limit(report::SamplingLimit::process_memory, errno_text(cause));
     }
     sample.state = status->state == 'R' ? ThreadState::running : ThreadState::blocked;

@@ -49,19 +49,21 @@ std::optional<ProcessStatus> status_of(int pid, const std::string& task) {
     start_time = 19,
     start_of_stack = 25
   };
+  constexpr unsigned exiting_flag = 0x4;
   constexpr unsigned forked_without_exec = 0x40;
   const std::string text = read_proc(pid, task + "stat").value_or("");
   const Strings fields = split(std::string_view(text).substr(text.rfind(')') + 1), " ");
   if (fields.size() <= start_of_stack) {
     return std::nullopt;
   }
-  return ProcessStatus{
-      .state = fields[state].front(),
-      .parent = parse_integer<int>(fields[parent]).value_or(0),
-      .threads = parse_integer<int>(fields[threads]).value_or(0),
-      .started = parse_integer<std::uint64_t>(fields[start_time]).value_or(0),
-      .stack_address = parse_integer<std::uint64_t>(fields[start_of_stack]).value_or(0),
-      .forked = (parse_integer<unsigned>(fields[flags]).value_or(0) & forked_without_exec) != 0};
+  const unsigned task_flags = parse_integer<unsigned>(fields[flags]).value_or(0);
+  return ProcessStatus{.state = fields[state].front(),
+                       .parent = parse_integer<int>(fields[parent]).value_or(0),
+                       .threads = parse_integer<int>(fields[threads]).value_or(0),
+                       .started = parse_integer<std::uint64_t>(fields[start_time]).value_or(0),
+                       .stack_address = parse_integer<std::uint64_t>(fields[start_of_stack]).value_or(0),
+                       .forked = (task_flags & forked_without_exec) != 0,
+                       .exiting = (task_flags & exiting_flag) != 0};
 }
 
 std::optional<Millis> cpu_time_of(int pid) {

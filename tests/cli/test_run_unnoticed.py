@@ -1,5 +1,6 @@
 """A program behaves under `run` as it does without it, and `run` says so where it could not see."""
 
+import json
 import os
 import pty
 import select
@@ -9,7 +10,7 @@ import subprocess
 
 import pytest
 
-from support.harness import KIT, Probe, eventually, script
+from support.harness import KIT, PROGRAM, Probe, eventually, script
 from support.starts import profile_of
 
 BARE = KIT / "bare"
@@ -45,6 +46,17 @@ def test_the_last_of_many_threads_is_sampled(probe, delicate):
     if "native_stacks" in {limitation["kind"] for limitation in profile_of(result)["limitations"]}:
         pytest.skip("this machine forbids perf_event_open")
     assert "spin" in profile_of(result)["functions"][0]["function"]
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
+@pytest.mark.parametrize("mode, limited", [("slow-exit", False), ("undumpable", True)])
+def test_an_ordinary_user_is_told_only_of_a_process_that_is_closed_to_them(probe, delicate, mode, limited):
+    program, command = (shutil.copy(path, probe.folder) for path in (PROGRAM, delicate))
+    probe.scratch.chmod(0o777)
+    options = {"env": probe.environment(), "cwd": probe.folder, "user": 1234, "group": 1234}
+    report = json.loads(subprocess.check_output([program, "run", "--json", "-", "--", command, mode], **options))
+    limitations = report["run"]["starts"][0]["profile"]["limitations"]
+    assert ("process_memory" in {limitation["kind"] for limitation in limitations}) == limited
 
 
 def test_gdb_stops_at_a_breakpoint(probe):

@@ -33,7 +33,7 @@ class Attributor {
     const Process& process;
     const Moment& moment;
     const PythonView& python;
-    const NativeView& native;
+    NativeView native;
     const Wait& wait;
     Millis time;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include "gpuprobe/cuda/frameworks.hpp"
 #include "gpuprobe/record/recording.hpp"
@@ -56,6 +57,8 @@ struct NativeView {
   const cuda::FrameMeaning* meaning = nullptr;
   bool in_loader = false;
   bool in_jit = false;
+  /// The stack leads from the meaning's library to a caller other than the loader and `exit`.
+  bool shows_caller = false;
 
   [[nodiscard]] bool is(cuda::FrameMeaning::Activity wanted) const {
     return meaning != nullptr && meaning->activity == wanted;
@@ -66,18 +69,22 @@ struct NativeView {
 /// Reads each of a recording's stacks once.
 class StackViews {
  public:
-  explicit StackViews(const Recording& recording) : recording_(recording) {}
+  explicit StackViews(const Recording& recording);
 
   const PythonView& python(StackId stack);
   const NativeView& native(StackId stack);
+  /// Without a meaning for as long as the process has not been seen to call that library.
+  NativeView native(const ThreadSample& sample);
 
  private:
+  void find_samples_before_use(const Process& process);
   const cuda::FrameMeaning* python_meaning(const Frame& frame);
 
   const Recording& recording_;
   std::unordered_map<StackId, PythonView> python_;
   std::unordered_map<StackId, NativeView> native_;
   std::unordered_map<const Frame*, const cuda::FrameMeaning*> meanings_;
+  std::unordered_set<const ThreadSample*> before_use_;
 };
 
 /// libcuda, a shared libcudart, or one of the driver's other libraries.

@@ -32,6 +32,7 @@ struct FrameMeaning {
   std::optional<CacheId> cache;
 
   [[nodiscard]] bool is_compiler() const { return activity <= Activity::reading_cache; }
+  [[nodiscard]] bool is_whole_library() const { return function.empty(); }
 };
 
 /// Null for most frames. `function` has no class before it.

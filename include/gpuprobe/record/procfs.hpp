@@ -26,6 +26,8 @@ struct ProcessStatus {
   std::uint64_t stack_address = 0;
   /// It has not called exec since it was forked.
   bool forked = false;
+  /// The kernel is taking it down, which can last long for a process with a GPU or much memory.
+  bool exiting = false;
 
   [[nodiscard]] bool has_ended() const { return (state == 'Z' && threads <= 1) || state == 'X'; }
 };

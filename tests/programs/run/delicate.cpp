@@ -2,6 +2,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -101,6 +102,20 @@ int many_threads() {
   return 0;
 }
 
+/// The kernel needs many ticks to take back so many small pages.
+int slow_exit() {
+  constexpr std::size_t size = std::size_t{1} << 30U;
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  const void* pages = mmap(nullptr, size, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  return pages == MAP_FAILED ? 1 : 0;
+}
+
+int undumpable() {
+  const int status = prctl(PR_SET_DUMPABLE, 0);
+  usleep(300'000);
+  return status;
+}
+
 }  // namespace
 
 int main(int, char** arguments) {
@@ -110,6 +125,8 @@ int main(int, char** arguments) {
                                                {"execl", long_execl},
                                                {"execlp", long_execlp},
                                                {"execle", long_execle},
-                                               {"threads", many_threads}};
+                                               {"threads", many_threads},
+                                               {"slow-exit", slow_exit},
+                                               {"undumpable", undumpable}};
   return modes.at(arguments[1])();
 }

@@ -141,9 +141,39 @@ TEST(Imports, CountTheCompilingOfSource) {
 TEST(NativeCode, IsNamedByFunctionOrCompiler) {
   RecordingBuilder built(3000, "/opt/julia/bin/julia");
   built.run(0, 0, {}, {{"build_index", "/lib/libindex.so"}, {"memcpy", "/lib/libc.so.6"}});
-  built.run(0, 1000, {}, {{"", "/opt/julia/lib/libjulia-codegen.so.1"}});
+  built.run(0, 1000, {}, {{"", "/opt/julia/bin/julia"}, {"", "/opt/julia/lib/libjulia-codegen.so.1"}});
   EXPECT_EQ(cause_times(built.profile()),
             (Times{{"functions: build_index (libindex.so)", 1000}, {"Julia: Julia", 2000}}));
+}
+
+TEST(NativeCode, ALibraryThatIsOnlyLoadedAndUnloadedDoesNoWork) {
+  for (const char* library : {"/lib/libnvrtc.so.13", "/lib/libnvJitLink.so.13", "/lib/libnccl.so.2"}) {
+    const Frame inside{"", library};
+    const Frame caller{"main", "/app/app"};
+    RecordingBuilder built(4000, caller.file);
+    built.run(0, 0, {}, {inside});
+    built.run(0, 1000, {}, {inside, {"malloc", "/lib/libc.so.6"}});
+    built.block(0, 2000, {.kind = WaitKind::page_fault}, {}, {caller, {"get_version", library}});
+    built.run(0, 3000, {}, {caller, {"exit", "/lib/libc.so.6"}, inside});
+    const Start start = built.start();
+    EXPECT_TRUE(start.compilations.empty()) << library;
+    for (const Cause& cause : start.profile.value().causes) {
+      EXPECT_THAT(cause.kind, testing::AnyOf(CauseKind::function, CauseKind::storage)) << library;
+    }
+  }
+}
+
+TEST(NativeCode, AStackThatIsCutOffCountsOnceItsOwnProcessHasCalledTheLibrary) {
+  const Frame inside{"", "/lib/libnvrtc.so.13"};
+  RecordingBuilder built(4000, "/app/app");
+  built.run(0, 0, {}, {inside});
+  built.run(0, 1000, {}, {{"main", "/app/app"}, {"nvrtcCompileProgram", inside.file}, inside});
+  built.run(0, 1100, {}, {inside});
+  built.run(0, 3000, {}, {{"main", "/app/app"}});
+  built.run(built.add_process(0, "/app/app", 3000, 4000), 3000, {}, {inside});
+  const Start start = built.start();
+  EXPECT_EQ(start.compilations.at(0).time, Millis(2000));
+  EXPECT_EQ(cause_times(start.profile.value()).at("NVRTC: NVRTC"), 2000);
 }
 
 /// Dynamo works for 1 s, and then Inductor for 3 s in `function`.

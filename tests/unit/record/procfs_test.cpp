@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 namespace gpuprobe::record {
@@ -31,6 +32,18 @@ TEST(Procfs, KeyedNumbers) {
   EXPECT_EQ(keyed_number(text, "Rss:"), 12U);
   EXPECT_EQ(keyed_number(text, "empty:"), 0U);
   EXPECT_EQ(keyed_number(text, "absent:"), 0U);
+}
+
+TEST(Procfs, AProcessThatHasCalledExitIsExiting) {
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::_exit(0);
+  }
+  siginfo_t ending{};
+  ASSERT_EQ(::waitid(P_PID, static_cast<id_t>(child), &ending, WEXITED | WNOWAIT), 0);
+  EXPECT_TRUE(status_of(child).value().exiting);
+  EXPECT_FALSE(status_of(::getpid()).value().exiting);
+  ::waitpid(child, nullptr, 0);
 }
 
 TEST(Procfs, AProgramsNameCannotShiftItsStatus) {
