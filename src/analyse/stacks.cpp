@@ -110,7 +110,7 @@ StackViews::StackViews(const Recording& recording) : recording_(recording) {
   }
 }
 
-/// The constructors of NVRTC and others have no unwind tables, so their stacks end before the loader. So do
+/// Stacks in the constructors of NVRTC and others often end inside the library, short of the loader. So do
 /// the deepest stacks of real work, and only the time tells the two apart.
 void StackViews::find_samples_before_use(const Process& process) {
   std::map<const cuda::FrameMeaning*, Millis> first_use;
