@@ -98,6 +98,26 @@ std::string compiler_remedy(const std::string& family, const Profile& profile) {
   return std::string(finding_info("runtime-compile").remedy);
 }
 
+/// The compilers' lines of the time table, without those under 5% of `time`.
+std::vector<CauseGroup> main_compile_groups(std::vector<CauseGroup> groups, Millis time) {
+  std::erase_if(groups, [&](const CauseGroup& group) {
+    return group.kind != CauseKind::compile || group.time < 0.05 * time;
+  });
+  return groups;
+}
+
+/// The time of all compiling includes the frameworks' own, so they are named before the compilers they call.
+Strings with_frameworks(const Strings& compilers, const std::vector<CauseGroup>& groups) {
+  Strings names;
+  for (const CauseGroup& group : groups) {
+    if (group.label != "compilers" && !includes(compilers, group.label)) {
+      names.push_back(group.label);
+    }
+  }
+  append(names, compilers);
+  return names;
+}
+
 /// For compilers other than the driver's.
 std::optional<Finding> compile_finding(const Start& start, const Profile& profile) {
   Strings names;
@@ -118,17 +138,15 @@ std::optional<Finding> compile_finding(const Start& start, const Profile& profil
   if (names.empty() && !in_framework) {
     return std::nullopt;
   }
-  Finding finding =
-      make_finding("runtime-compile", in_framework ? top->label : names.front(),
-                   fmt::format("{} went to compiling with {}", format_duration(time), listing(names, 3)));
+  const std::vector<CauseGroup> main_groups = main_compile_groups(groups, time);
+  Finding finding = make_finding("runtime-compile", in_framework ? top->label : names.front(),
+                                 fmt::format("{} went to compiling with {}", format_duration(time),
+                                             listing(with_frameworks(names, main_groups), 3)));
   if (in_framework) {
     finding.summary = fmt::format("{} compiled for {}", top->label, format_duration(top->time));
     evidence.clear();
   }
-  for (const CauseGroup& group : groups) {
-    if (group.kind != CauseKind::compile || group.time < 0.05 * time) {
-      continue;
-    }
+  for (const CauseGroup& group : main_groups) {
     const Cause& first = *group.causes.front();
     if (in_framework || group.causes.size() > 1 || !includes(names, first.name)) {
       evidence.push_back(parts_evidence(group));

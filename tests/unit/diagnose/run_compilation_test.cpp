@@ -100,6 +100,26 @@ TEST(RunRules, TracedCompilers) {
   EXPECT_EQ(run_verdicts(compile(Millis(200))), Strings{"info[runtime-compile] NVRTC"});
 }
 
+TEST(RunRules, ACompilerIsNotGivenTheTimeOfOthers) {
+  const auto beside_ptxas = [](const std::string& family, const std::string& name, Millis time) {
+    return [=](Report& r) {
+      start_of(r).compilations = {
+          {.kind = Compilation::Kind::child, .source = "ptxas", .count = 888, .time = Seconds(13)}};
+      add_share(r, Phase::runtime_compile, Seconds(13));
+      add_compiler(r, family, name, time);
+    };
+  };
+  const auto expect = [](const std::string& title, const Edit& edit) {
+    expect_run_rule("runtime-compile", {title, "ptxas: 13.0 s in 888 processes"}, edit, compile_nothing);
+  };
+  expect("18.0 s went to compiling with JAX and ptxas", beside_ptxas("JAX", "XLA", Seconds(18)));
+  expect("13.0 s went to compiling with ptxas", beside_ptxas("compilers", "ptxas", Seconds(13)));
+  expect("13.0 s went to compiling with ptxas", beside_ptxas("Triton", "Triton", Millis(100)));
+  expect("17.0 s went to compiling with Julia and ptxas",
+         both(beside_ptxas("compilers", "ptxas", Seconds(13)),
+              [](Report& r) { add_compiler(r, "Julia", "Julia", Seconds(4)); }));
+}
+
 TEST(RunRules, CompilationInsideTheProcess) {
   expect_run_rule(
       "runtime-compile",
