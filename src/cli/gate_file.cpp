@@ -33,11 +33,25 @@ std::string text_of_gate_file(const std::string& path) {
   return replace_all(text, byte_order_mark, "");
 }
 
+std::string_view without_comment(std::string_view line) {
+  char quote = 0;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    if (line[at] == quote) {
+      quote = 0;
+    } else if (quote == 0 && (line[at] == '"' || line[at] == '\'')) {
+      quote = line[at];
+    } else if (quote == 0 && line[at] == '#') {
+      return line.substr(0, at);
+    }
+  }
+  return line;
+}
+
 /// CLI11 2.1 misreads a list that has a comment in it, or whose first value is not on its first line.
 std::string with_plain_lists(const std::string& text) {
   std::string rest;
   for (const std::string& line : split(text, "\r\n")) {
-    rest += trim(std::string_view(line).substr(0, (" " + line).find(" #")));
+    rest += trim(without_comment(line));
     rest += rest.ends_with('[') ? "" : "\n";
   }
   return rest;
@@ -47,7 +61,10 @@ std::string with_plain_lists(const std::string& text) {
 std::map<std::string, Strings> values_by_key(const std::string& text) {
   std::istringstream lines(with_plain_lists(text));
   std::map<std::string, Strings> values;
-  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(lines)) {
+  CLI::ConfigTOML reader;
+  // The comments are gone, and CLI11 would take a # between quotes for one.
+  reader.comment('\0');
+  for (const CLI::ConfigItem& item : reader.from_config(lines)) {
     if (!item.parents.empty()) {
       throw Error("it has the section [{}], and takes only keys at the top level", item.parents.front());
     }

@@ -53,6 +53,12 @@ def test_a_key_may_stand_twice(probe, app):
     assert set(probe("scan", app, "--config", settings).verdicts) == {"app/main.so"}
 
 
+def test_a_hash_between_quotes_starts_no_comment(probe):
+    write_tree(probe.folder / "app", {"main.so": NATIVE, "old #1/old.so": OLD, "old#2/old.so": OLD})
+    settings = probe.write("gate.toml", 'arch = "A100"# ours\nexclude = ["old #1", \'old#2\']  # it\'s unused\n')
+    assert set(probe("scan", "app", "--config", settings).verdicts) == {"app/main.so"}
+
+
 def test_a_waiver_holds_only_for_its_code_and_files(probe, app):
     def scan(*waived):
         return probe("scan", app, "--arch", "A100", "--ignore", ",".join(waived))
