@@ -3,13 +3,11 @@
 #include <csignal>
 
 #include "gpuprobe/report/thresholds.hpp"
+#include "gpuprobe/util/process.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::analyse {
 namespace {
-
-/// A process's sockets close before it is seen to end, so its peers can report that first.
-constexpr Millis time_to_be_seen_dead = Seconds(5);
 
 /// These say that the program's own code is wrong, whatever became of a child before.
 bool is_own_mistake(const LastError& error) {
@@ -23,10 +21,7 @@ bool asks_to_stop(int signal) {
   return includes(std::array{SIGTERM, SIGKILL, SIGINT, SIGHUP, SIGQUIT}, signal);
 }
 
-int shell_status(const Exit& exit) {
-  constexpr int killed_by_signal = 128;
-  return exit.signal ? killed_by_signal + *exit.signal : exit.status;
-}
+int shell_status(const Exit& exit) { return exit.signal ? status_of_signal(*exit.signal) : exit.status; }
 
 }  // namespace
 
@@ -54,6 +49,8 @@ Deaths::Deaths(const Recording& recording, const Ranks& ranks, const Snapshots& 
     if (const int parent = recording.processes[process].parent; parent != no_entry) {
       children_[static_cast<std::size_t>(parent)].push_back(process);
     }
+  }
+  for (std::size_t process = 0; process < recording.processes.size(); ++process) {
     const std::optional<Death> death = examine(process);
     deaths_.push_back(death && death->at < until ? death : std::nullopt);
   }
@@ -98,8 +95,15 @@ bool Deaths::carried_on(std::size_t process, Millis since) const {
     return moment.sample->at > since &&
            (own.python ? is_in_main_script(&moment) : moment.weight == Weight::working);
   };
+  // A script's work is done by its children.
+  const auto is_later_step = [&](std::size_t child) {
+    const Process& step = recording_.processes[child];
+    const bool failed_later = step.end > since && step.exit && !step.exit->signal && step.exit->failed();
+    return failed_later || std::min(step.end, rest.end) - since > report::thresholds::time_to_fail;
+  };
   return time_in(process, rest, [&](const Moment& moment) { return is_more_work(moment) ? 1 : 0; }) >
-         report::thresholds::time_to_fail;
+             report::thresholds::time_to_fail ||
+         (!own.python && any_where(children_[process], is_later_step));
 }
 
 bool Deaths::descends_from(std::size_t process, std::size_t ancestor) const {

@@ -4,6 +4,7 @@
 
 #include "gpuprobe/analyse/fatal_call.hpp"
 #include "gpuprobe/analyse/process_names.hpp"
+#include "gpuprobe/report/thresholds.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::analyse {
@@ -26,8 +27,6 @@ class FailureAnalysis {
       : recording_(recording), ranks_(ranks), snapshots_(snapshots), paths_(paths), slicer_(slicer) {}
 
   [[nodiscard]] std::optional<StartFailure> run() const {
-    // A signal to the whole group can end the command before gpuprobe takes note of it.
-    constexpr Millis lag_of_a_request(100);
     const std::optional<SentSignal> request = outside_request(recording_);
     const Deaths deaths(recording_, ranks_, snapshots_,
                         request ? request->at - lag_of_a_request : Millis::max());
@@ -84,17 +83,16 @@ class FailureAnalysis {
 
   [[nodiscard]] bool was_progressing(std::size_t process, Millis at) const {
     constexpr int looks = 40;
-    constexpr Millis stretch = Seconds(2);
     int busy = 0;
     int seen = 0;
     for (int look = 1; look <= looks; ++look) {
-      const Path path = paths_.from(process, at - stretch * look / looks, Reach::command);
+      const Path path = paths_.from(process, at - thresholds::last_stretch * look / looks, Reach::command);
       if (!path.steps.empty()) {
         ++seen;
         busy += path.weight == Weight::working || is_storage(path.steps.back().moment->state) ? 1 : 0;
       }
     }
-    return 5 * busy >= seen && busy != 0;
+    return busy >= thresholds::progress_share * seen && busy != 0;
   }
 
   void add_outside_signal(std::size_t process, int signal, StartFailure& failure) const {
@@ -105,7 +103,6 @@ class FailureAnalysis {
 
   void add_others(const Deaths& deaths, const Death& first, StartFailure& failure) const {
     constexpr std::size_t most_names = 64;
-    constexpr Millis time_to_be_seen_dead = Seconds(5);
     const int parent = recording_.processes[first.process].parent;
     for (std::size_t other = 0; other < recording_.processes.size(); ++other) {
       const bool is_peer =

@@ -1,6 +1,7 @@
 #include "gpuprobe/analyse/hangs.hpp"
 
 #include "gpuprobe/analyse/deadlocks.hpp"
+#include "gpuprobe/analyse/deaths.hpp"
 #include "gpuprobe/analyse/job.hpp"
 #include "gpuprobe/analyse/peers.hpp"
 #include "gpuprobe/analyse/thread_stacks.hpp"
@@ -222,10 +223,8 @@ class HangAnalysis {
   std::vector<LastWait> waits_;
 };
 
-/// Before ready, the first request to stop, and the first death. A signal to the whole group reaches the
-/// command before gpuprobe takes note of it.
+/// Before ready, the first request to stop, and the first death.
 Millis end_of_start(const Recording& recording, const Start& start) {
-  constexpr Millis lag_of_a_request(200);
   Millis end = std::min(start.explained(), recording.wall);
   if (recording.stop_request) {
     end = std::min(end, recording.stop_request->at - lag_of_a_request);

@@ -112,6 +112,22 @@ std::optional<DeathCause> missing_build_tool(const Report& /*report*/, const Sta
   return std::nullopt;
 }
 
+/// An init system, such as s6 or systemd, as a container's entry point.
+std::optional<DeathCause> displaced_init(const Report& /*report*/, const Start& start) {
+  const StartFailure& failure = start.failure.value();
+  // s6 is static, so its message is not seen.
+  if (!failure.shows(ErrorSign::process_one) && base_name(failure.program) != "s6-overlay-suexec") {
+    return std::nullopt;
+  }
+  const std::string reason =
+      fmt::format("{} must be process 1, which it cannot be under gpuprobe", failure.name);
+  DeathCause cause{make_finding(Code::process_died, failure.name, reason), reason};
+  cause.finding.remedy =
+      "This failure says nothing about your usual start. Run the GPU program without its init system: in a "
+      "container, name it with --entrypoint.";
+  return cause;
+}
+
 std::optional<DeathCause> stop_from_outside(const Report& /*report*/, const Start& start) {
   const StartFailure& failure = start.failure.value();
   if (!failure.outside_signal) {
@@ -214,8 +230,8 @@ const CallError* fatal_error(const Start& start) {
 DeathCause cause_of_death(const Report& report, const Start& start) {
   const StartFailure& failure = start.failure.value();
   std::optional<DeathCause> cause;
-  for (const auto rule :
-       {limit_behind_death, gpu_memory_behind_death, missing_build_tool, stop_from_outside, gpu_fault}) {
+  for (const auto rule : {limit_behind_death, gpu_memory_behind_death, missing_build_tool, displaced_init,
+                          stop_from_outside, gpu_fault}) {
     if (!cause) {
       cause = rule(report, start);
     }

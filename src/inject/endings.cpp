@@ -21,7 +21,13 @@ namespace {
 std::array<std::array<Word, 2>, hooks.size()> real_functions;
 int (*format_text)(char*, std::size_t, const char*, va_list) = nullptr;
 const char* (*text_of_error)(int) = nullptr;
+FILE* standard_output = nullptr;
 bool is_python = false;
+/// As during a shell's `echo >&2`.
+std::atomic<bool> output_goes_to_stderr = false;
+
+bool is_stderr(int fd) { return fd == STDERR_FILENO || (fd == STDOUT_FILENO && output_goes_to_stderr); }
+bool is_stderr(const FILE* stream) { return stream != nullptr && is_stderr(stream->_fileno); }
 
 template <std::uint32_t hook, class... Arguments>
 auto call_real(Arguments... arguments) {
@@ -92,7 +98,7 @@ ssize_t traced_write(int fd, const char* text, std::size_t size) {
   constexpr std::size_t shortest_traceback = 80;
   constexpr std::size_t longest_text = 64U << 10U;
   constexpr std::size_t telling_part = 256;
-  if (fd == STDERR_FILENO) {
+  if (is_stderr(fd)) {
     const std::size_t skipped = size > longest_text ? size - error_ring_size : 0;
     if (is_readable(text + skipped, size - skipped)) {
       keep(text + skipped, size - skipped);
@@ -106,7 +112,12 @@ ssize_t traced_write(int fd, const char* text, std::size_t size) {
   return call_real<hook_index("write")>(fd, text, size);
 }
 
-bool is_stderr(const FILE* stream) { return stream != nullptr && stream->_fileno == STDERR_FILENO; }
+long traced_dup2(int from, int to) {
+  if (to == STDOUT_FILENO) {
+    output_goes_to_stderr = from == STDERR_FILENO;
+  }
+  return call_real<hook_index("dup2")>(from, to);
+}
 
 /// The stdio functions read their arguments themselves, so a bad pointer faults with or without the tracer.
 template <std::uint32_t hook>
@@ -134,6 +145,8 @@ long traced_putc(int letter, FILE* stream) {
   }
   return call_real<hook>(letter, stream);
 }
+
+long traced_putchar(int letter) { return traced_putc<hook_index("putc")>(letter, standard_output); }
 
 /// The inline form of putc ends here, if the stream has no buffer.
 long traced_overflow(FILE* stream, int letter) {
@@ -219,6 +232,31 @@ pid_t traced_wait3(int* status, int options, rusage* usage) {
 
 pid_t traced_wait_for_any(int* status) { return traced_wait3(status, 0, nullptr); }
 
+bool is_shell() {
+  const char* program = own_program();
+  const std::size_t length = length_of(program);
+  const auto is_named = [&](const char* name) {
+    return length >= length_of(name) && after_prefix(program + length - length_of(name), name) != nullptr;
+  };
+  return is_named("/bash") || is_named("/dash") || is_named("/sh");
+}
+
+/// Only a shell writes its errors through standard output, so other programs keep these functions.
+Word shell_stand_in_for(std::uint32_t hook) {
+  switch (hook) {
+    case hook_index("dup2"):
+      return to_word(&traced_dup2);
+    case hook_index("putchar"):
+      return to_word(&traced_putchar);
+    case hook_index("printf"):
+      return to_word(&traced_printf);
+    case hook_index("__printf_chk"):
+      return to_word(&traced_printf_chk);
+    default:
+      return 0;
+  }
+}
+
 Word stand_in_for(std::uint32_t hook) {
   switch (hook) {
     case hook_index("write"):
@@ -268,11 +306,13 @@ Word stand_in_for(std::uint32_t hook) {
     case hook_index("wait3"):
       return to_word(&traced_wait3);
     default:
-      return 0;
+      return is_shell() && standard_output != nullptr ? shell_stand_in_for(hook) : 0;
   }
 }
 
 }  // namespace
+
+FILE* output_stream() { return standard_output; }
 
 int traced_vfprintf(FILE* stream, const char* format, va_list arguments) {
   if (is_stderr(stream)) {
@@ -316,6 +356,7 @@ void find_ending_functions(const link_map& libc) {
   if (format_text == nullptr) {
     exports.find(format_text, "vsnprintf");
     exports.find(text_of_error, "strerror");
+    exports.find(standard_output, "_IO_2_1_stdout_");
   }
   for (std::size_t hook = 0; hook < hooks.size(); ++hook) {
     void (*function)() = nullptr;
@@ -332,7 +373,9 @@ void look_for_tracebacks() { is_python = true; }
 Word ending_stand_in(const Hook& hook, Word real) {
   const auto index = static_cast<std::uint32_t>(&hook - hooks.data());
   const bool is_known = real == real_functions[index][0] || real == real_functions[index][1];
-  return is_known && format_text != nullptr && text_of_error != nullptr ? stand_in_for(index) : real;
+  const Word stand_in =
+      is_known && format_text != nullptr && text_of_error != nullptr ? stand_in_for(index) : 0;
+  return stand_in != 0 ? stand_in : real;
 }
 
 }  // namespace gpuprobe::inject

@@ -145,6 +145,7 @@ KnownMessage find_known_message(std::string_view text) {
 std::vector<Extensible<ErrorSign>> find_error_signs(std::string_view text) {
   static const std::map<ErrorSign, Strings> words_of_signs{
       {ErrorSign::gpu, {"gpu", "cuda", "device", "vram"}},
+      {ErrorSign::process_one, {"run as pid 1", "be pid 1", "not pid 1", "telinit", "run as user instance"}},
       {ErrorSign::lack, {"free", "out of memory", "not enough", "insufficient", "too little"}},
       {ErrorSign::memory, {"memory", "vram", "gib", "mib"}},
       {ErrorSign::host_memory, {"shared memory", "host memory", "cpu memory"}},

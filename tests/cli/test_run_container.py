@@ -136,6 +136,14 @@ def test_an_entry_point_that_changes_user_is_a_blind_spot(probe, podman):
     assert follow(probe, podman, *SLOW_CUDA, "--user=app", BASE, *gosu, "python3", "-c", app).start["cuda_seen"]
 
 
+def test_an_init_system_is_not_blamed_for_its_pid(probe, podman):
+    init = ["python3", "-c", "import os, sys; os.getpid() == 1 or sys.exit('fatal: can only run as pid 1')"]
+    podman.call(*podman.run_line(BASE, *init))
+    result = follow(probe, podman, BASE, *init)
+    assert "cannot be under gpuprobe" in result.report["summary"]
+    assert "--entrypoint" in result.report["findings"][0]["remedy"]
+
+
 def test_python_is_read_where_seccomp_forbids_process_vm_readv(probe, podman):
     rule = {"names": ["process_vm_readv"], "action": "SCMP_ACT_ERRNO"}
     profile = probe.write("seccomp.json", json.dumps({"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}))

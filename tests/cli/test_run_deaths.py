@@ -144,6 +144,31 @@ def test_the_last_step_of_a_script_counts(probe):
         assert "absent-two" in death(result)["error"]["message"]
 
 
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize("line", ["echo MODEL is not set >&2", "printf '%s is not set\\n' MODEL 1>&2"])
+def test_the_last_words_of_a_script(probe, shell, line):
+    result = probe("run", "--no-redact", "--", shell, "-c", f"echo first; {line}; echo last; exit 1")
+    assert death(result)["error"]["message"] == "MODEL is not set"
+    assert result.out == "first\nlast\n"
+    assert result.err.startswith("MODEL is not set\n")
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        'echo Starting >&2; "$@"; exit $?',
+        'absent-tool; "$@"; exit $?',
+        '"$@" & echo Started >&2; wait $!',
+        '"$@" || { echo The server failed >&2; exit 1; }',
+    ],
+)
+def test_what_a_script_logs_does_not_hide_its_program(probe, shell, steps):
+    program = [sys.executable, "-c", "import time; time.sleep(0.3); {}['key']"]
+    result = probe("run", "--", shell, "-c", steps, shell, *program)
+    assert death(result)["error"]["exception"] == "KeyError"
+
+
 def test_a_traceback_that_goes_through_a_file(probe):
     """As torch.multiprocessing.spawn passes it."""
     code = """import multiprocessing, pickle, sys, time, traceback

@@ -5,6 +5,11 @@
 
 namespace gpuprobe::analyse {
 
+/// A process's sockets close before it is seen to end, so its peers can report that first.
+inline constexpr Millis time_to_be_seen_dead = Seconds(5);
+/// A signal to the whole group reaches the command before gpuprobe takes note of it.
+inline constexpr Millis lag_of_a_request(200);
+
 /// A process that ended badly, or raised an exception that ended its program.
 struct Death {
   std::size_t process = 0;

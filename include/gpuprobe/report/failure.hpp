@@ -58,12 +58,24 @@ enum class ErrorSign {
   threads,
   try_again,
   system_file_table,
+  process_one,
 };
 
 constexpr auto names_of(ErrorSign /*tag*/) {
-  return std::array{
-      "gpu",   "lack",      "memory", "host_memory", "allocation_refused", "locking",          "infiniband",
-      "space", "bus_error", "killed", "threads",     "try_again",          "system_file_table"};
+  return std::array{"gpu",
+                    "lack",
+                    "memory",
+                    "host_memory",
+                    "allocation_refused",
+                    "locking",
+                    "infiniband",
+                    "space",
+                    "bus_error",
+                    "killed",
+                    "threads",
+                    "try_again",
+                    "system_file_table",
+                    "process_one"};
 }
 
 /// The last thing that a process said. `message` and `lines` may hold secrets, so exports mask them, and

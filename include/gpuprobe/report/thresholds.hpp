@@ -15,6 +15,10 @@ inline constexpr std::size_t most_versions = 5;
 inline constexpr std::uint64_t modules_worth_a_note = 100;
 inline constexpr std::uint64_t modules_worth_a_warning = 1000;
 
+// init
+/// A healthy cuInit takes 0.1 s for one GPU and 0.4 s for eight; without persistence, several seconds.
+inline constexpr Millis slow_init = Seconds(1);
+
 // run: a cost gets a finding from this time and this share of the start on.
 inline constexpr Millis notable_time(500);
 inline constexpr double notable_share = 0.05;
@@ -40,6 +44,19 @@ inline constexpr Millis time_to_give_up = Seconds(2);
 /// A shortage explains an error that follows within this time.
 inline constexpr Millis time_to_report_shortage = Seconds(2);
 inline constexpr int smallest_pool = 4;
+/// The share of a memory limit from which a kill is near.
+inline constexpr double nearly_full = 0.9;
+/// Shares of a GPU's memory: one that is worth naming, and one that is a cause whatever was asked for.
+inline constexpr double notable_gpu_share = 0.02;
+inline constexpr double large_gpu_share = 0.1;
+/// A start that was stopped was making progress if it worked for this share of its last stretch.
+inline constexpr double progress_share = 0.2;
+inline constexpr Millis last_stretch = Seconds(2);
+
+// run: an input that several starts read
+/// The most that Linux lets a user's pipe hold by default.
+inline constexpr int largest_pipe = 1 * MiB;
+inline constexpr Millis patience_for_writer = Seconds(5);
 
 // run: stopping
 inline constexpr Millis grace_period = Seconds(5);
@@ -62,6 +79,10 @@ inline constexpr double drift_of_short_phases = 1;
 /// Ten times the usual rate: beyond that, and --timeout, a compilation counts as hung.
 inline constexpr Millis patience_per_mb = Seconds(30);
 inline constexpr std::uint64_t memory_per_worker = 1 * GiB;
+
+constexpr std::uint64_t part_of(std::uint64_t bytes, double share) {
+  return static_cast<std::uint64_t>(share * static_cast<double>(bytes));
+}
 
 /// "0.5 s" and "10 s", as prose has them.
 inline std::string seconds_text(Millis time) { return fmt::format("{:g} s", Seconds(time).count()); }

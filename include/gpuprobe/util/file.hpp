@@ -38,6 +38,8 @@ struct Pipe {
   Fd write;
 };
 Pipe make_pipe();
+/// A file that lies in no file system. Invalid, with errno set, if none can be made.
+Fd make_memory_file(const char* name);
 
 /// Throws Error with the cause alone; the caller knows what to call the file.
 Fd open_for_reading(const fs::path& path);

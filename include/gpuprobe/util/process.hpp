@@ -25,11 +25,15 @@ struct Launch {
   bool helper = true;
 };
 
+/// What a shell gives for a process that the signal killed.
+constexpr int status_of_signal(int signal) { return 128 + signal; }
+
 struct ExitStatus {
   int code = 0;
   int signal = 0;
 
   [[nodiscard]] bool ok() const { return code == 0 && signal == 0; }
+  [[nodiscard]] int as_shell_gives_it() const { return signal != 0 ? status_of_signal(signal) : code; }
   /// "exit status 1" or "signal 11 (Segmentation fault)".
   [[nodiscard]] std::string describe() const;
 };

@@ -3,6 +3,22 @@
 
 namespace gpuprobe::inject {
 
+int traced_printf(const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int result = traced_vfprintf(output_stream(), format, arguments);
+  va_end(arguments);
+  return result;
+}
+
+int traced_printf_chk(int level, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  const int result = traced_vfprintf_chk(output_stream(), level, format, arguments);
+  va_end(arguments);
+  return result;
+}
+
 int traced_fprintf(FILE* stream, const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
