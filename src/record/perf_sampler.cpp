@@ -56,6 +56,11 @@ Fd open_cpu_clock(int tid) {
 
 }  // namespace
 
+void wake_perf_events() {
+  constexpr int this_thread = 0;
+  open_cpu_clock(this_thread);
+}
+
 PerfSampler::PerfSampler(int tid) : ring_(open_cpu_clock(tid), 64 * KiB) {}
 
 std::optional<NativeSample> PerfSampler::take() {

@@ -192,12 +192,15 @@ StackId ProcessWatcher::python_stack(const WatchedThread& thread, StackId last, 
   if (std::exchange(python_threads_listed_, now) != now) {
     python->find_threads(own_pid_);
   }
+  std::optional<StackId> stack;
   for (int attempt = 0; attempt < attempts; ++attempt) {
-    if (const auto stack = python->stack_of(thread.own_tid)) {
-      return *stack;
+    stack = python->stack_of(thread.own_tid);
+    // A read that a call from C overtakes can also look like an empty stack.
+    if (stack && (*stack != no_stack || last == no_stack)) {
+      break;
     }
   }
-  return last;
+  return stack.value_or(last);
 }
 
 StackId ProcessWatcher::unwind(const StackCopy& copy, const ThreadSample& sample) {

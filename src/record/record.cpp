@@ -7,6 +7,7 @@
 #include "gpuprobe/cuda/caches.hpp"
 #include "gpuprobe/record/ending_reader.hpp"
 #include "gpuprobe/record/fabric.hpp"
+#include "gpuprobe/record/perf_sampler.hpp"
 #include "gpuprobe/record/sampler.hpp"
 #include "gpuprobe/record/service.hpp"
 #include "gpuprobe/record/shutdown.hpp"
@@ -103,6 +104,9 @@ class CommandRun {
     // Orphans then stay descendants, which the kernel lets gpuprobe look into and --until can find.
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     earlier_processes_ = descendants_of(::getpid());
+    if (options_.read_stacks) {
+      wake_perf_events();
+    }
     origin_ = Clock::now() - std::chrono::duration_cast<Clock::duration>(
                                  options_.container ? options_.container->program_start() : Millis{});
     if (log_) {
@@ -227,10 +231,9 @@ class CommandRun {
     if (!status_) {
       recording_.ending = report::Ending::until;
     } else if (status_->signal != 0) {
-      constexpr int killed_by_signal = 128;
       recording_.ending = report::Ending::killed;
       recording_.signal = status_->signal;
-      recording_.exit_status = killed_by_signal + status_->signal;
+      recording_.exit_status = status_of_signal(status_->signal);
     } else {
       recording_.exit_status = status_->code;
     }

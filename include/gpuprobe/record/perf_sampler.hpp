@@ -10,6 +10,10 @@ struct NativeSample {
   std::string stack;
 };
 
+/// The kernel takes some 15 ms to open its first perf event, and then stays ready for a second. Call this
+/// before the clock starts, or the sampler misses that much of the start.
+void wake_perf_events();
+
 /// Has the kernel copy a thread's registers and stack as it uses CPU time. The thread is neither stopped nor
 /// signalled, and a debugger can still attach to it.
 class PerfSampler {
