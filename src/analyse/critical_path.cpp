@@ -56,7 +56,7 @@ class CriticalPath::Search {
     if (snapshot != nullptr && target.guesses_from && (onward.steps.empty() || ends_in_a_symptom(onward))) {
       Path guess = busiest_thread_or_child(process, snapshot);
       guess.guessed = true;
-      if (reaches(guess, target.guesses_from)) {
+      if (reaches(guess, target.guesses_from) && !says_less_than(guess, process, moment)) {
         keep_heavier(onward, std::move(guess));
       }
     }
@@ -65,6 +65,19 @@ class CriticalPath::Search {
     }
     onward.steps.insert(onward.steps.begin(), {process, &moment});
     return onward;
+  }
+
+  /// A library's thread that watches its connections all its life, such as Gloo's, is no reason for a wait
+  /// that has an object or a line of Python of its own.
+  [[nodiscard]] bool says_less_than(const Path& guess, std::size_t process, const Moment& waiter) const {
+    const Step& last = guess.steps.back();
+    if (guess.weight > Weight::background || last.process != process) {
+      return false;
+    }
+    const Recording& recording = paths_.recording_;
+    const bool only_watches = recording.wait_of(*last.moment->sample).event_loop &&
+                              last.moment->sample->python == no_stack && waiter.sample->python != no_stack;
+    return only_watches || !recording.wait_of(*waiter.sample).object.empty();
   }
 
   Path busiest_thread_or_child(std::size_t process, const Snapshot* snapshot) {

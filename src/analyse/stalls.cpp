@@ -28,24 +28,6 @@ WaitedFor settled_state(const Moment& moment, StackViews& views) {
   return moment.state == WaitedFor::garbage_collector ? WaitedFor::nothing : moment.state;
 }
 
-/// A library's thread that watches its connections all its life is no reason for a read of a pipe not to end.
-Path path_without_idle_guess(const Timeline& timeline, std::size_t process, Millis time, Reach reach) {
-  Path path = timeline.paths.from(process, time, reach);
-  if (!path.guessed || path.weight > Weight::background || path.steps.size() < 2) {
-    return path;
-  }
-  const Step& last = path.steps.back();
-  const Step& waiter = path.steps[path.steps.size() - 2];
-  const Wait& wait = timeline.recording.wait_of(*waiter.moment->sample);
-  const bool only_watches = timeline.recording.wait_of(*last.moment->sample).event_loop &&
-                            last.moment->sample->python == no_stack &&
-                            waiter.moment->sample->python != no_stack;
-  if (last.process == waiter.process && (only_watches || !wait.object.empty())) {
-    path.steps.pop_back();
-  }
-  return path;
-}
-
 /// What tells one place at which a path ends from another.
 struct PathEnd {
   WaitedFor state = WaitedFor::nothing;
@@ -205,7 +187,7 @@ std::optional<LastWait> last_wait_of(const Timeline& timeline, std::size_t proce
   std::map<PathEnd, std::pair<int, LastWait>> seen;
   for (int look = 0; look < looks; ++look) {
     const Millis time = end - Millis(1) - stall_window * look / looks;
-    if (Path path = path_without_idle_guess(timeline, process, time, reach); !path.steps.empty()) {
+    if (Path path = timeline.paths.from(process, time, reach); !path.steps.empty()) {
       const PathEnd place = end_of_path(timeline, path, time);
       ++seen.try_emplace(place, 0, LastWait{std::move(path), time, time, place.state}).first->second.first;
     }
@@ -221,7 +203,7 @@ std::optional<LastWait> last_wait_of(const Timeline& timeline, std::size_t proce
   const auto step = [&] { return std::max(stall_window / looks, (end - wait.since) / 100); };
   for (Millis time = wait.seen - step(); time >= Millis{} && wait.since - time <= stall_window + 2 * step();
        time -= step()) {
-    const Path path = path_without_idle_guess(timeline, process, time, reach);
+    const Path path = timeline.paths.from(process, time, reach);
     if (!path.steps.empty() && end_of_path(timeline, path, time) == commonest->first) {
       wait.since = time;
     }

@@ -113,10 +113,6 @@ Target Targets::of(std::size_t process, const Moment& moment, Millis time) const
   } else {
     add_process(wait.pid, time, target);
     target.threads = moment.state == WaitedFor::thread;
-    // A named pipe says more than a background thread's wait, such as Gloo's for its peers.
-    if (moment.state == WaitedFor::pipe && wait.object.starts_with('/')) {
-      target.guesses_from = Weight::among_ranks;
-    }
   }
   return target;
 }
