@@ -23,7 +23,9 @@ from statistics import median
 from benchmarks.gpu import ratio
 
 from support import starts
-from support.harness import PROGRAM, ROOT, eventually
+from support.harness import PROGRAM, ROOT, Result, eventually
+
+TIMERS = {"torch.compile": "torch.compile took", "CUDA graph capture": "Graph capturing finished"}
 
 
 class Server:
@@ -76,19 +78,52 @@ class Server:
                 eventually(lambda: process.poll() is not None or self.is_up(), 1800)
                 seconds = time.monotonic() - begun
                 text = self.complete("The capital of France is", 32)["choices"][0]["text"]
-                return seconds, text, median(self.tokens_a_second() for _ in range(5))
+                return seconds, text, median(self.tokens_a_second() for _ in range(3))
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGTERM)
 
-    def advised_variables(self, settings):
-        """Those that plain `run` asks for."""
-        line = shlex.join(
-            ["gpuprobe", "run", "--fail-on", "never", "--json", "plain.json", *self.until, "--", *self.command]
-        )
-        self.shell([*settings, line], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait()
-        findings = json.loads((self.probe.folder / "plain.json").read_text())["findings"]
-        return exported([line for finding in findings for line in finding["commands"]])
+    def explain(self, settings, name):
+        """Starts it under plain `run`. Returns that result, and the seconds that the server's own timers logged."""
+        log = self.probe.folder / f"{name}.log"
+        log.touch()
+        logging = self.probe.write("logging.conf", json.dumps(logging_with_arguments(log)))
+        outputs = ["--json", f"{name}.json", "--record", f"{name}-recording.json"]
+        line = shlex.join(["gpuprobe", "run", *outputs, *self.until, "--", *self.command])
+        lines = [*settings, f"export VLLM_LOGGING_CONFIG_PATH={logging}", line]
+        with self.shell(lines, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+            text = process.communicate()[1]
+        report = json.loads((self.probe.folder / f"{name}.json").read_text())
+        result = Result(process.returncode, "", text, report, 0)
+        assert result.start["ready_ms"], text
+        return result, logged_seconds(log.read_text())
+
+
+def logging_with_arguments(path):
+    """vLLM's messages round its timers, that of graph capture to whole seconds. Their arguments do not."""
+    return {
+        "version": 1,
+        "disable_existing_loggers": False,
+        "formatters": {"exact": {"format": "%(msg)s | %(args)s"}},
+        "handlers": {"file": {"class": "logging.FileHandler", "filename": str(path), "formatter": "exact"}},
+        "loggers": {"vllm": {"handlers": ["file"], "level": "INFO", "propagate": False}},
+    }
+
+
+def logged_seconds(log):
+    found = {stage: re.findall(rf"^{words}.* \| \(([\d.]+)", log, re.MULTILINE) for stage, words in TIMERS.items()}
+    return {stage: sum(map(float, numbers)) for stage, numbers in found.items() if numbers}
+
+
+def check_explanation(server, settings, name):
+    """Returns the variables that plain `run` asks for."""
+    result, logged = server.explain(settings, name)
+    print(f"{name}: {result.report['summary']}", starts.cache_outcomes(result))
+    for stage, seconds in logged.items():
+        ratio(f"{name}: {stage} against the log (goal: 0.85 to 1.15)", starts.stage_seconds(result, stage), seconds)
+    in_functions = starts.time_in(result, kind="function")
+    ratio(f"{name}: ms in unspecified functions against all (goal: under 0.1)", in_functions, starts.time_in(result))
+    return starts.exported_by(result).keys()
 
 
 def exported(lines):
@@ -98,8 +133,9 @@ def exported(lines):
 def what_if(server):
     probe = server.probe
     # The first start also reads the libraries and the weights from the disk.
-    server.measure([])
+    asked_before = check_explanation(server, [], "cold")
     cold, text, throughput = server.measure([])
+    print(f"cold, without gpuprobe: {cold:.1f} s and {throughput:.0f} tokens a second")
     result = probe("run", "--what-if", *server.until, "--", *server.command, env=server.new_container(), timeout=3600)
     print(result.err[result.err.index("gpuprobe: start 1") :])
     ratio("--what-if's seconds against a cold start (goal: 5 or less)", result.seconds, cold)
@@ -109,14 +145,21 @@ def what_if(server):
     assert server.shell(lines, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait() == 0
     settings = lines[:-1]
     times, texts, throughputs = zip(*(server.measure(settings) for _ in range(3)))
+    print(
+        "with the lines:",
+        [round(seconds, 1) for seconds in times],
+        "s and",
+        list(map(round, throughputs)),
+        "tokens a second",
+    )
     promised = result.report["run"]["what_if"]["best"]["time"]["after_ms"] / 1000
     ratio("the cold start's seconds against those with the lines (goal: 3.5 or more)", cold, median(times))
     ratio("those against the promise (goal: 0.85 to 1.15)", median(times), promised)
     ratio("tokens a second with the lines against before (goal: 1)", median(throughputs), throughput)
     print("the same completion:", set(texts) == {text})
     print("set by the lines:", sorted(exported(settings)))
-    print("of those, plain run asks for:", sorted(exported(settings) & server.advised_variables([])))
-    print("and with the lines, still for:", sorted(exported(settings) & server.advised_variables(settings)))
+    print("plain run asked for:", sorted(asked_before))
+    print("with the lines, it asks for:", sorted(check_explanation(server, settings, "warm")))
 
 
 def vllm(probe):
