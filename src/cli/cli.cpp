@@ -131,7 +131,7 @@ int run_cli(int count, char** arguments) {
   } catch (const Interrupted& interrupted) {
     std::signal(interrupted.signal, SIG_DFL);
     std::raise(interrupted.signal);
-    return 128 + interrupted.signal;
+    return status_of_signal(interrupted.signal);
   } catch (const std::bad_alloc&) {
     log_line("out of memory");
   } catch (const std::exception& error) {

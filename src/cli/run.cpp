@@ -131,7 +131,7 @@ class RunCommand : public Subcommand {
     if (includes(std::array{SIGINT, SIGTERM, SIGHUP}, status.signal)) {
       throw Interrupted(status.signal);
     }
-    return status.signal != 0 ? 128 + status.signal : status.code;
+    return status.as_shell_gives_it();
   }
 
   [[nodiscard]] std::function<void(report::Report)> early_writer() const {

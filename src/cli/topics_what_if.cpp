@@ -1,4 +1,5 @@
 #include "gpuprobe/cli/topics.hpp"
+#include "gpuprobe/report/thresholds.hpp"
 #include "gpuprobe/trials/thresholds.hpp"
 
 namespace gpuprobe::cli {
@@ -33,12 +34,12 @@ std::vector<Topic> what_if_topics() {
                 baselines_for_optional_starts, format_duration(least_time_for_optional_starts),
                 baselines_in_all, format_duration(least_time_limit), baselines_of_hang,
                 format_duration(margin_of_hang))},
-           {"Input",
-            "With `--repeat` too, every start reads the same standard input, inherited files and `<(...)`. A "
-            "file "
-            "is rewound; if a start changes it, the status is 2. A pipe or socket is copied if it ends "
-            "within 5 s "
-            "and 1 MiB, and is refused otherwise. Each start reads from a terminal or device."},
+           {"Input", fmt::format("With `--repeat` too, every start reads the same standard input, inherited "
+                                 "files and `<(...)`. A file is rewound; if a start changes it, the status "
+                                 "is 2. A pipe or socket is copied if it ends within {} and {}, and is "
+                                 "refused otherwise. Each start reads from a terminal or device.",
+                                 report::thresholds::seconds_text(report::thresholds::patience_for_writer),
+                                 format_bytes(report::thresholds::largest_pipe))},
        }}};
 }
 

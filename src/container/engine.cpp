@@ -1,6 +1,5 @@
 #include "gpuprobe/container/engine.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "gpuprobe/report/codec.hpp"
@@ -33,9 +32,8 @@ struct Reply {
   }
 };
 
-Fd memory_file() {
-  constexpr unsigned close_on_exec = 1;
-  Fd file(static_cast<int>(::syscall(SYS_memfd_create, "engine-output", close_on_exec)));
+Fd file_for_output() {
+  Fd file = make_memory_file("engine-output");
   if (!file) {
     throw Error("cannot make a file in memory for the engine's output: {}", errno_text());
   }
@@ -45,8 +43,8 @@ Fd memory_file() {
 Reply make_call(const Call& call, record::SignalRelay& relay) {
   constexpr std::size_t most_output = 4 * MiB;
   const Fd input = open_for_reading("/dev/null");
-  const Fd output = memory_file();
-  const Fd errors = memory_file();
+  const Fd output = file_for_output();
+  const Fd errors = file_for_output();
   // Only in the terminal's process group can sudo ask for a password. Outside it, Ctrl-C does not reach.
   const bool may_prompt = includes(std::array{"sudo", "doas"}, base_name(call.command.front()));
   Subprocess client({.arguments = call.command,

@@ -204,10 +204,9 @@ Recording ContainerLauncher::recording_without_answer(const RecordOptions& optio
     return unborn_start(options.until, request.pull, wall, relay_.interruption());
   }
   // Any other end is gpuprobe's own failure, and says nothing about the command.
-  constexpr int status_of_sigkill = 128 + SIGKILL;
   const ExitStatus end =
       state ? ExitStatus{.code = state->exit_status} : client.value_or(ExitStatus{.signal = SIGKILL});
-  if (end.code != status_of_sigkill && end.signal != SIGKILL) {
+  if (end.code != status_of_signal(SIGKILL) && end.signal != SIGKILL) {
     throw Error("gpuprobe in the container ended with {}, and gave no recording", end.describe());
   }
   return killed_start(

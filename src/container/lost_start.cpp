@@ -2,17 +2,17 @@
 
 #include <csignal>
 
+#include "gpuprobe/util/process.hpp"
+
 namespace gpuprobe::container {
 namespace {
 
 using recording::Recording;
 
-constexpr int killed_by_signal = 128;
-
 void note_signal(int signal, Recording& recording) {
   recording.ending = report::Ending::killed;
   recording.signal = signal;
-  recording.exit_status = killed_by_signal + signal;
+  recording.exit_status = status_of_signal(signal);
 }
 
 /// Nothing is known of the threads after the early recording, though their processes lived on.

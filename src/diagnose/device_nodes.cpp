@@ -117,7 +117,7 @@ Finding stale_node_finding(const ServerFacts& facts, const NodeFault& fault) {
       {"/proc/devices gives nvidia-uvm another one. It changes when the module is loaded again."});
   if (facts.host.container) {
     finding.remedy =
-        "Make the container again. If it gets its GPUs through CDI, first generate the specification again "
+        "Recreate the container. If it gets its GPUs through CDI, first generate the specification again "
         "on the "
         "host, with `nvidia-ctk cdi generate`.";
   } else {

@@ -39,7 +39,7 @@ Strings broken_write_evidence(const std::vector<PeerWrite>& broken) {
     evidence.push_back(fmt::format("The owner did not find what was written from GPU {}.", listing(lost, 6)));
   }
   evidence.emplace_back(
-      "The driver offers peer access all the same, so NCCL will use it, and hang or compute wrong results.");
+      "The driver still offers peer access, so NCCL will use it, and hang or compute wrong results.");
   return evidence;
 }
 

@@ -118,7 +118,7 @@ class JobVerdict {
       case JobOutcome::stuck:
         return fmt::format("{} {} stuck{}", suspects(), was(), first_.activity.empty() ? why() : doing());
       case JobOutcome::behind:
-        return fmt::format("{} had not arrived, and {} still at work{}", suspects(), was(), doing());
+        return fmt::format("{} had not arrived, and {} still working{}", suspects(), was(), doing());
       case JobOutcome::left:
         return fmt::format("{} ended without an error while other ranks still needed {}", suspects(),
                            is_plural() ? "them" : "it");

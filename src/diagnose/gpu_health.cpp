@@ -132,8 +132,8 @@ Finding lost_gpu_finding(const ServerFacts& facts, const std::string& gpu, Strin
   Finding finding = make_finding(Code::gpu_unhealthy, pci_bus_subject, gpu + " has fallen off the PCI bus",
                                  std::move(evidence));
   advise_on_host(facts, finding,
-                 "Power the machine off and on. If the GPU is lost again, have its seat, power cables and "
-                 "cooling checked.");
+                 "Power the machine off and on. If the GPU is lost again, have it reseated, and its power "
+                 "cables and cooling checked.");
   return finding;
 }
 

@@ -151,7 +151,7 @@ std::optional<Finding> pci_bus_fault(const ServerFacts& facts) {
       finding.remedy = "Use an instance type with a GPU, or pass one through to this virtual machine.";
     } else {
       finding.remedy =
-          "Use a machine with a GPU. If this one has one, check its seat, its power cables and the "
+          "Use a machine with a GPU. If this one has one, reseat it, and check its power cables and the "
           "firmware's "
           "setting for its slot.";
     }

@@ -1,10 +1,10 @@
 #include "gpuprobe/diagnose/server_rules.hpp"
+#include "gpuprobe/report/thresholds.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
 
-/// A healthy cuInit takes 0.1 s for one GPU and 0.4 s for eight; without persistence, several seconds.
-constexpr Millis slow_init = Seconds(1);
+using thresholds::slow_init;
 
 std::string init_evidence(Millis init) { return fmt::format("Driver init takes {}.", format_duration(init)); }
 

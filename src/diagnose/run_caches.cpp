@@ -26,7 +26,7 @@ std::string cache_state_text(const FrameworkCache& cache) {
     return "hit";
   }
   if (cache.outcome == CacheOutcome::partial) {
-    return "had only a part";
+    return "missed in part";
   }
   return cache.old_entries == 0 && cache.directory ? "was empty" : "missed";
 }

@@ -81,7 +81,7 @@ void add_iommu(const StuckCollective& collective, const Distributed& job, Clues&
   clues.push_back(
       {fmt::format(
            "Seen: the GPUs are behind an IOMMU that translates their DMA ({}){}. Suspected: that, or ACS, "
-           "swallows peer-to-peer writes over PCIe.",
+           "drops peer-to-peer writes over PCIe.",
            listing({types.begin(), types.end()}), collective.peer_access ? ", and peer access is on" : ""),
        "Try it without peer access, as below. If that works, turn ACS off and boot with iommu=pt; a virtual "
        "machine needs ACS. `gpuprobe init` tests writes between the GPUs.",

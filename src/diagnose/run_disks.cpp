@@ -5,6 +5,7 @@
 #include "gpuprobe/diagnose/limit_rules.hpp"
 #include "gpuprobe/report/thresholds.hpp"
 #include "gpuprobe/util/paths.hpp"
+#include "gpuprobe/util/process.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
@@ -17,8 +18,7 @@ bool was_full_at(const Shortage& shortage, Millis time) {
 }
 
 bool got_bus_error(const StartFailure& failure) {
-  constexpr int status_of_sigbus = 128 + SIGBUS;
-  return failure.signal == SIGBUS || failure.exit_status == status_of_sigbus ||
+  return failure.signal == SIGBUS || failure.exit_status == status_of_signal(SIGBUS) ||
          failure.shows(ErrorSign::bus_error);
 }
 

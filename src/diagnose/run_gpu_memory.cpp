@@ -1,5 +1,6 @@
 // Deaths on a GPU that had too little free memory, or that allowed no further process.
 #include "gpuprobe/diagnose/limit_rules.hpp"
+#include "gpuprobe/report/thresholds.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
@@ -99,11 +100,19 @@ class GpuCase {
 
   [[nodiscard]] std::uint64_t asked() const { return reading_ != nullptr ? reading_->asked_bytes : 0; }
 
+  [[nodiscard]] std::uint64_t notable_part() const {
+    return thresholds::part_of(total(), thresholds::notable_gpu_share);
+  }
+  [[nodiscard]] std::uint64_t large_part() const {
+    return thresholds::part_of(total(), thresholds::large_gpu_share);
+  }
+
   /// Whether that much more would have been enough. A program that loads many tensors would have needed more
   /// than its last one, and a GPU is never quite empty.
   [[nodiscard]] bool would_have_helped(std::uint64_t bytes) const {
     const bool covers_request = !has_figures() || asked() <= reading_->free_bytes + bytes;
-    return total() != 0 && bytes >= total() / 50 && covers_request && (bytes >= total() / 10 || asked() != 0);
+    return total() != 0 && bytes >= notable_part() && covers_request &&
+           (bytes >= large_part() || asked() != 0);
   }
 
   /// For a message that is not a known one.
@@ -113,7 +122,7 @@ class GpuCase {
     const bool names_gpu = failure_.shows(ErrorSign::gpu);
     const bool names_lack = failure_.shows(ErrorSign::lack) && failure_.shows(ErrorSign::memory) &&
                             !failure_.shows(ErrorSign::host_memory);
-    const bool is_taken = total() != 0 && held_by_others() >= total() / 10;
+    const bool is_taken = total() != 0 && held_by_others() >= large_part();
     return names_lack && ((just_asked && (names_gpu || is_taken)) || (names_gpu && is_taken));
   }
 
@@ -239,7 +248,7 @@ class GpuCase {
       return "";
     }
     const std::uint64_t at_first = held_at_first().value_or(0);
-    if (at_first >= own_contexts && at_first >= total() / 10 && would_have_helped(at_first)) {
+    if (at_first >= own_contexts && at_first >= large_part() && would_have_helped(at_first)) {
       finding.remedy = "Find with `nvidia-smi` what else uses the GPU, or start once that has ended.";
       return fmt::format("{} of {} was in use before this program allocated any", format_bytes(at_first),
                          whole);
@@ -249,7 +258,7 @@ class GpuCase {
       return fmt::format("it asked for {}, and the GPU has {}", format_bytes(asked()), whole);
     }
     const std::uint64_t used = reading_->total_bytes - reading_->free_bytes;
-    if (held_by_others() >= total() / 50) {
+    if (held_by_others() >= notable_part()) {
       finding.evidence.push_back(fmt::format("Other processes hold {}, but that would not have been enough.",
                                              format_bytes(held_by_others())));
     }

@@ -73,7 +73,7 @@ void explain_late_rank(const Hang& hang, const LocalRank& late, Finding& finding
     finding.evidence.push_back(fmt::format("What it waits for: {}.", unreached_text(*hang.peer)));
   }
   if (late.waits_for == WaitedFor::stopped) {
-    finding.remedy = "Find what stopped it, such as a debugger or job control. This lets it go on:";
+    finding.remedy = "Find what stopped it, such as a debugger or job control. This resumes it:";
     finding.commands = {fmt::format("kill -CONT {}", hang.last.pid)};
   } else if (late.waits_for == WaitedFor::file || late.waits_for == WaitedFor::page_fault) {
     finding.remedy = "Check that file's mount on this node. The other ranks only wait for this one.";

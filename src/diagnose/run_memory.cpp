@@ -3,6 +3,7 @@
 
 #include "gpuprobe/cuda/compilers.hpp"
 #include "gpuprobe/diagnose/limit_rules.hpp"
+#include "gpuprobe/util/process.hpp"
 
 namespace gpuprobe::diagnose {
 namespace {
@@ -79,10 +80,9 @@ std::string kill_reason(const OomKill& kill, Platform platform) {
 }
 
 bool followed_from_kill(const StartFailure& failure, const OomKill& kill) {
-  constexpr int status_of_sigkill = 128 + SIGKILL;
   constexpr Millis longest_exit = Seconds(30);
-  const bool names_a_kill = failure.exit_status == status_of_sigkill || failure.is_about(ErrorTopic::child) ||
-                            failure.shows(ErrorSign::killed);
+  const bool names_a_kill = failure.exit_status == status_of_signal(SIGKILL) ||
+                            failure.is_about(ErrorTopic::child) || failure.shows(ErrorSign::killed);
   if (kill.victims.empty()) {
     const bool is_near = failure.at >= kill.after && failure.at <= kill.at + longest_exit;
     return is_near && !failure.signal_sender && !failure.is_about(ErrorTopic::child) && names_a_kill;

@@ -93,7 +93,7 @@ void explain_unreached(const Start& start, const UnreachedPeer& peer, Finding& f
   });
   if (asks_hub) {
     finding.remedy =
-        "That is the way to the Hugging Face hub. With the model in the local cache, do not ask it:";
+        "It is contacting the Hugging Face hub. If the model is in the local cache, work offline:";
     finding.commands = {"export HF_HUB_OFFLINE=1"};
   } else if (!peer.proxy_variable.empty()) {
     finding.remedy = fmt::format("Correct or unset {}, or add the host that the program wants to no_proxy.",

@@ -15,17 +15,12 @@ Finding server_setting_finding(const cuda::SettingInfo& setting, Millis time) {
     // them.
     finding.summary += ", which a setting removes at a cost";
     finding.evidence = {fmt::format("Cost: {}.", setting.cost)};
-    finding.remedy =
-        fmt::format("Only if the start matters more than that, add {}.", cuda::setting_text(setting));
+    finding.remedy = fmt::format("Only if the start matters more than that, {} {}.",
+                                 setting.variable.empty() ? "add" : "set", cuda::setting_text(setting));
     return finding;
   }
   finding.time = time;
-  finding.remedy =
-      setting.kept_in
-          ? fmt::format(
-                "With this setting one start keeps the result in the {} cache, and later starts skip it:",
-                cuda::cache_info(*setting.kept_in).name)
-          : "Set:";
+  finding.remedy = "Set:";
   finding.commands = {"export " + cuda::setting_text(setting)};
   return finding;
 }

@@ -83,6 +83,20 @@ void attach_driver(const link_map& driver) {
   exports.find(driver_functions.version, "cuDriverGetVersion");
 }
 
+int current_device() {
+  int device = -1;
+  ask(driver_functions.current_device, &device);
+  return device;
+}
+
+bool read_pci_address(int device, PciAddress& address) {
+  const auto attribute = driver_functions.attribute;
+  return device >= 0 && attribute != nullptr &&
+         attribute(&address.domain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, device) == CUDA_SUCCESS &&
+         attribute(&address.bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device) == CUDA_SUCCESS &&
+         attribute(&address.slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device) == CUDA_SUCCESS;
+}
+
 bool primary_context_is_active(int device) {
   unsigned flags = 0;
   int active = 0;
@@ -92,7 +106,7 @@ bool primary_context_is_active(int device) {
 
 void describe_context(Record& record, Word context, int device) {
   if (device < 0) {
-    ask(driver_functions.current_device, &device);
+    device = current_device();
   }
   Device facts{};
   facts.ordinal = device;
@@ -100,9 +114,7 @@ void describe_context(Record& record, Word context, int device) {
   ask(driver_functions.name, facts.name.data(), static_cast<int>(facts.name.size() - 1), device);
   ask(driver_functions.attribute, &facts.major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
   ask(driver_functions.attribute, &facts.minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-  ask(driver_functions.attribute, &facts.domain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, device);
-  ask(driver_functions.attribute, &facts.bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device);
-  ask(driver_functions.attribute, &facts.slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device);
+  read_pci_address(device, facts.address);
   ask(driver_functions.version, &facts.driver);
   record.text = store({{&facts, sizeof facts}});
   record.values[context_operations] = driver_functions.current_context == nullptr ? counted_operations : 0;

@@ -2,17 +2,14 @@
 
 #include <cuda.h>
 
+#include "gpuprobe/inject/contexts.hpp"
 #include "gpuprobe/inject/mapped_object.hpp"
 #include "gpuprobe/inject/recorder.hpp"
 
 namespace gpuprobe::inject {
 namespace {
 
-struct MemoryFunctions {
-  CUresult (*memory_info)(Word*, Word*);
-  CUresult (*current_device)(CUdevice*);
-  decltype(&cuDeviceGetAttribute) attribute;
-} memory_functions;
+CUresult (*memory_info)(Word*, Word*);
 
 /// A process keeps one record for each occasion and device, and updates it, so a loop cannot fill the log.
 /// CUDA does not work in a fork, so none of these is shared with a parent.
@@ -22,22 +19,9 @@ std::array<Readings, static_cast<std::size_t>(GpuOccasion::failed_context) + 1> 
 std::atomic<bool> has_allocated = false;
 std::atomic<Record*> unresolved_allocation = nullptr;
 
-int current_device() {
-  int device = -1;
-  if (memory_functions.current_device != nullptr) {
-    memory_functions.current_device(&device);
-  }
-  return device;
-}
-
 Blob store_address_of(int device) {
   PciAddress address{};
-  const auto ask = memory_functions.attribute;
-  const bool is_known = device >= 0 && ask != nullptr &&
-                        ask(&address.domain, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, device) == CUDA_SUCCESS &&
-                        ask(&address.bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device) == CUDA_SUCCESS &&
-                        ask(&address.slot, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, device) == CUDA_SUCCESS;
-  return is_known ? store({{&address, sizeof address}}) : Blob{};
+  return read_pci_address(device, address) ? store({{&address, sizeof address}}) : Blob{};
 }
 
 struct GpuFigures {
@@ -70,8 +54,8 @@ Record* note_reading(GpuOccasion occasion, int device, const GpuFigures& figures
 
 Record* ask_and_note(GpuOccasion occasion, Word asked) {
   GpuFigures figures{.asked = asked};
-  if (memory_functions.memory_info != nullptr) {
-    memory_functions.memory_info(&figures.free, &figures.total);
+  if (memory_info != nullptr) {
+    memory_info(&figures.free, &figures.total);
   }
   return note_reading(occasion, current_device(), figures);
 }
@@ -79,11 +63,8 @@ Record* ask_and_note(GpuOccasion occasion, Word asked) {
 }  // namespace
 
 void find_memory_functions(const link_map& driver) {
-  const MappedObject exports(driver);
-  memory_functions = {};
-  exports.find(memory_functions.memory_info, "cuMemGetInfo_v2");
-  exports.find(memory_functions.current_device, "cuCtxGetDevice");
-  exports.find(memory_functions.attribute, "cuDeviceGetAttribute");
+  memory_info = nullptr;
+  MappedObject(driver).find(memory_info, "cuMemGetInfo_v2");
 }
 
 void note_allocation_begins(bool may_be_capturing) {

@@ -6,6 +6,7 @@
 #include "gpuprobe/host/host.hpp"
 #include "gpuprobe/host/mounts.hpp"
 #include "gpuprobe/record/procfs.hpp"
+#include "gpuprobe/report/thresholds.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::record {
@@ -114,7 +115,9 @@ void LimitWatcher::look(Millis now, const std::vector<int>& living) {
 
 std::optional<report::MemoryUse> LimitWatcher::memory_near_limit() const {
   report::MemoryUse use = cgroups_.memory_use();
-  const bool is_near = use.limit_bytes && use.used_bytes >= *use.limit_bytes - *use.limit_bytes / 10;
+  const bool is_near =
+      use.limit_bytes &&
+      use.used_bytes >= report::thresholds::part_of(*use.limit_bytes, report::thresholds::nearly_full);
   return is_near ? std::optional(std::move(use)) : std::nullopt;
 }
 

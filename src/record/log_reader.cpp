@@ -67,9 +67,10 @@ report::LibraryOrigin origin_of_step(std::uint64_t step) {
 Device device_in(std::string_view text) {
   const auto facts =
       text.size() == sizeof(inject::Device) ? value_at<inject::Device>(text, 0) : inject::Device{};
-  Device device{.name = std::string(string_at({facts.name.data(), facts.name.size()}, 0)),
-                .pci_bus_id = report::format_pci_address(facts.domain, facts.bus, facts.slot),
-                .ordinal = facts.ordinal};
+  Device device{
+      .name = std::string(string_at({facts.name.data(), facts.name.size()}, 0)),
+      .pci_bus_id = report::format_pci_address(facts.address.domain, facts.address.bus, facts.address.slot),
+      .ordinal = facts.ordinal};
   device.mig = contains(device.name, "MIG");
   device.uuid = report::format_uuid({facts.uuid.data(), facts.uuid.size()}, device.mig);
   if (facts.major > 0 && facts.major < 100 && facts.minor >= 0 && facts.minor < 10) {

@@ -5,7 +5,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <thread>
@@ -24,8 +23,7 @@ Fd create_shared_file(const char* name, const fs::path& folder, std::string& pat
     path = folder / name;
     return Fd(::open(path.c_str(), O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0700));
   }
-  constexpr unsigned close_on_exec = 1;
-  const Fd memory(static_cast<int>(::syscall(SYS_memfd_create, name, close_on_exec)));
+  const Fd memory = make_memory_file(name);
   // Far from the low numbers, so that the path does not lead a surviving daemon to some later process's file.
   constexpr int unusual_descriptor = 211;
   Fd moved(::fcntl(memory.get(), F_DUPFD_CLOEXEC, unusual_descriptor));

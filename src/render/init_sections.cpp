@@ -159,7 +159,7 @@ Table::Row trial_row(const Trial& trial) {
            time_effect(*trial.time, trial.basis), memory_effect(trial.memory_saved_bytes.value_or(0))}};
 }
 
-/// Each remedy that saves time at a price, with its lines.
+/// Each remedy that saves time at a cost, with its lines.
 std::vector<Block> priced_remedies(const WhatIf& what_if) {
   std::vector<Block> blocks;
   for (const Trial& trial : what_if.trials) {

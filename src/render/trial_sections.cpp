@@ -255,7 +255,7 @@ Section remainder_section(const StartTrials& what_if, const BestStart& best) {
 
 std::vector<Block> priced_remedy(const std::string& label, const Comparison& time, const std::string& price,
                                  const Strings& commands) {
-  return {Paragraph{fmt::format("At a price: {} saves {}, but {}. Only if that does no harm:", label,
+  return {Paragraph{fmt::format("At a cost: {} saves {}, but {}. Only if that does no harm:", label,
                                 format_duration(time.before - time.after), price)},
           Commands{commands}};
 }

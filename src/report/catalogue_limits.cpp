@@ -9,14 +9,20 @@ std::vector<FindingInfo> limits_catalogue() {
   using namespace thresholds;
   return {
       {Code::memory_limit, "memory-limit", error, "A process was killed for lack of memory",
-       "The kernel's count of OOM kills rose, and a process of the command died of SIGKILL. The limit is "
-       "that of its cgroup or of one above it, or else the machine's memory. It is a warning if the command "
-       "did not fail of that. A report that was written at 90% of the limit has this finding too.",
+       fmt::format(
+           "The kernel's count of OOM kills rose, and a process of the command died of SIGKILL. The limit is "
+           "that of its cgroup or of one above it, or else the machine's memory. It is a warning if the "
+           "command "
+           "did not fail of that. A report that was written at {} of the limit has this finding too.",
+           share_text(nearly_full)),
        "Raise the limit, or use less memory."},
       {Code::gpu_out_of_memory, "gpu-out-of-memory", error, "The GPU has too little free memory",
-       "The process that died first had an allocation or a context refused with error 2 and did not recover, "
-       "or its last error says that GPU memory is short. Other processes are named as the cause if they hold "
-       "what was lacking and 2% of the GPU; 10% where the request is not known.",
+       fmt::format("The process that died first had an allocation or a context refused with error 2 and did "
+                   "not recover, "
+                   "or its last error says that GPU memory is short. Other processes are named as the cause "
+                   "if they hold "
+                   "what was lacking and {} of the GPU; {} where the request is not known.",
+                   share_text(notable_gpu_share), share_text(large_gpu_share)),
        "End what else holds the memory, or ask for less."},
       {Code::gpu_exclusive, "gpu-exclusive", error, "The GPU is in exclusive compute mode",
        "A context was refused with error 46, and NVML shows a compute mode other than the default.",

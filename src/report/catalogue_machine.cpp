@@ -1,5 +1,6 @@
 // The findings about the driver, the machine and measurements that failed.
 #include "gpuprobe/report/catalogue_topics.hpp"
+#include "gpuprobe/report/thresholds.hpp"
 #include "gpuprobe/report/xids.hpp"
 
 namespace gpuprobe::report {
@@ -78,11 +79,13 @@ std::vector<FindingInfo> machine_catalogue() {
        "`run` it is a warning if the command carried on.",
        "Upgrade the driver, or use an older runtime."},
       {Code::persistence_off, "persistence-off", warning, "Persistence mode is off",
-       "The driver sets the GPU up again for each process that finds it idle. It is info while driver init "
-       "stays under 1 s.",
+       fmt::format("The driver sets the GPU up again for each process that finds it idle. It is info while "
+                   "driver init stays under {}.",
+                   thresholds::seconds_text(thresholds::slow_init)),
        "Start nvidia-persistenced, or run `nvidia-smi -pm 1` as root."},
       {Code::slow_driver_init, "slow-driver-init", info,
-       "Driver init is slow, for no cause that gpuprobe can see", "cuInit takes 1 s or more in every run.",
+       "Driver init is slow, for no cause that gpuprobe can see",
+       fmt::format("cuInit takes {} or more in every run.", thresholds::seconds_text(thresholds::slow_init)),
        "Look in the kernel log for NVRM messages, and compare with another node through `gpuprobe diff`."},
       {Code::many_gpus, "many-gpus", info, "Every visible GPU adds to driver init",
        "cuInit was measured to be faster with only one GPU visible.",

@@ -134,10 +134,10 @@ std::vector<FindingInfo> run_catalogue() {
        "then failed or was left waiting. `gpuprobe explain deaths` has the rules.",
        "Fix that process's error. The other failures follow from it."},
       {Code::stopped_from_outside, "stopped-from-outside", error, "A signal from outside stopped the start",
-       "SIGTERM or SIGHUP came before the start was ready, and no process of the command sent it. Probes and "
-       "schedulers do "
-       "that when their time is up. The start was making progress if it worked or read files in a fifth of "
-       "its last 2 s.",
+       fmt::format("SIGTERM or SIGHUP came before the start was ready, and no process of the command sent "
+                   "it. Probes and schedulers do that when their time is up. The start was making progress "
+                   "if it worked or read files in {} of its last {}.",
+                   share_text(progress_share), seconds_text(last_stretch)),
        "Allow it more time, or make it start faster."},
   };
 }

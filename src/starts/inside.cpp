@@ -85,11 +85,10 @@ class StartInside {
                                            .creation = creation});
     const record::RecordOptions options = record_options(creation);
     if (request_.keep_running) {
-      constexpr int killed_by_signal = 128;
       const ExitStatus status = record::record_and_keep_running(
           options, *scratch, relay,
           [this](recording::Recording recording) { answer_or_log(std::move(recording)); });
-      return status.signal != 0 ? killed_by_signal + status.signal : status.code;
+      return status.as_shell_gives_it();
     }
     recording::Recording recording = record::record_command(options, *scratch, relay);
     const int status = recording.exit_status;

@@ -6,15 +6,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "gpuprobe/report/thresholds.hpp"
 #include "gpuprobe/util/error.hpp"
 #include "gpuprobe/util/ranges.hpp"
 
 namespace gpuprobe::starts {
 namespace {
 
-/// The most that Linux lets a user's pipe hold by default.
-constexpr int largest_pipe = 1 * MiB;
-constexpr int writer_patience_ms = 5000;
+using report::thresholds::largest_pipe;
+using report::thresholds::patience_for_writer;
 
 std::string name_of_descriptor(int descriptor) {
   return descriptor == STDIN_FILENO ? "standard input" : fmt::format("/dev/fd/{}", descriptor);
@@ -55,7 +55,8 @@ std::optional<std::string> peek_to_end(int descriptor, bool is_socket) {
   ::fcntl(descriptor, F_SETPIPE_SZ, largest_pipe);
   pollfd closed{descriptor, POLLRDHUP, 0};
   int size = 0;
-  if (::poll(&closed, 1, writer_patience_ms) != 1 || ::ioctl(descriptor, FIONREAD, &size) != 0) {
+  if (::poll(&closed, 1, static_cast<int>(patience_for_writer.count())) != 1 ||
+      ::ioctl(descriptor, FIONREAD, &size) != 0) {
     return std::nullopt;
   }
   std::string contents(static_cast<std::size_t>(size), '\0');

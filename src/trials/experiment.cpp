@@ -223,7 +223,7 @@ class Experiment {
     return evidence_.compare_cause(remedy, {{}, chosen_}).change == report::Change::faster;
   }
 
-  /// Each is measured on top of those without a price.
+  /// Each is measured on top of those without a cost.
   void try_priced_remedies(std::size_t count) {
     const Choice base = chosen_ones_save() ? chosen_ : Choice();
     const Need need = base.empty() ? Need::answer : Need::optional;
@@ -333,7 +333,7 @@ class Experiment {
     const Step step = steps_.contains(at) ? steps_.at(at) : Step();
     report::StartTrial trial = trial_of(remedy, step);
     if (trial.time && remedy.price && !step.from.empty()) {
-      trial.note = fmt::format("The times of {} are on top of the remedies without a price.", remedy.label);
+      trial.note = fmt::format("The times of {} are on top of the remedies without a cost.", remedy.label);
     }
     if (!trial.time || remedy.price) {
       return trial;

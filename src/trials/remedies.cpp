@@ -119,7 +119,7 @@ class RemedyPicker {
       remedy.python_lines.emplace_back(setting.python_line);
     }
     if (!setting.cost.empty()) {
-      remedy.price = fmt::format("it has this cost: {}", setting.cost);
+      remedy.price = setting.cost;
     }
     if (setting.kept_in) {
       remedy.folders = {kept_folder(cuda::cache_info(*setting.kept_in), baseline_.caches)};

@@ -86,7 +86,7 @@ class WhatIfRun {
           time_left() > Millis{} ? report::TrialsEnding::no_baseline : report::TrialsEnding::time_limit;
     }
     if (bakes() && !result_.trials.best) {
-      log_line("Nothing was baked, since no remedy without a price was shown to help.");
+      log_line("Nothing was baked, since no remedy without a cost was shown to help.");
     }
     result_.trials.start_count = runner_.start_count();
     return std::move(result_);

@@ -1,6 +1,5 @@
 #include "gpuprobe/unpack/sources.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "gpuprobe/unpack/input_limits.hpp"
@@ -16,9 +15,7 @@ constexpr std::size_t blocks_ahead = 4;
 
 }  // namespace
 
-MemoryFile::MemoryFile(Source& source) {
-  constexpr unsigned close_on_exec = 1;
-  file_ = Fd(static_cast<int>(::syscall(SYS_memfd_create, "gpuprobe-input", close_on_exec)));
+MemoryFile::MemoryFile(Source& source) : file_(make_memory_file("gpuprobe-input")) {
   if (!file_) {
     throw Error("cannot hold it in memory: {}", errno_text());
   }

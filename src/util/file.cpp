@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -40,6 +41,12 @@ Pipe make_pipe() {
     throw Error("cannot make a pipe: {}", errno_text());
   }
   return {Fd(ends[0]), Fd(ends[1])};
+}
+
+Fd make_memory_file(const char* name) {
+  // glibc 2.17 has neither the function nor its flag.
+  constexpr unsigned close_on_exec = 1;
+  return Fd(static_cast<int>(::syscall(SYS_memfd_create, name, close_on_exec)));
 }
 
 Fd open_for_reading(const fs::path& path) {

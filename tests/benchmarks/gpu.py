@@ -85,7 +85,7 @@ def what_if(probe):
     print("what-if seconds", result.seconds, {trial["name"]: (trial["time"] or {}).get("change") for trial in trials["trials"]})
     combined = trials["combined"]
     if combined is None:
-        print("no remedy without a price helped, so there is no promise to check")
+        print("no remedy without a cost helped, so there is no promise to check")
         return
     print("lines:", combined["commands"])
     settings = dict(line.split()[1].split("=") for line in combined["commands"] if line.startswith("export"))

@@ -210,7 +210,7 @@ def test_what_if_finds_the_planted_remedy_only(probe):
     assert trials["eager_loading"]["memory_saved_bytes"] == -300 << 20 and trials["one_gpu"]["skipped"]
     assert what_if["combined"] is None
     assert "streams" in trials["one_queue"]["price"]
-    assert "At a price: one work queue saves" in result.out
+    assert "At a cost: one work queue saves" in result.out
 
 
 def test_what_if_names_one_gpu_as_the_list_in_force_does_and_sets_it_apart(probe):

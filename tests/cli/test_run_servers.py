@@ -68,7 +68,7 @@ def test_vllm_cold_and_warm(probe):
     assert cache_outcomes(cold) == {"vLLM": "miss", "Triton": "miss"}
     # vLLM rewrote 12 of its files.
     assert cache_outcomes(warm) == {"vLLM": "hit", "Triton": "hit"}
-    not_caches = {"VLLM_WORKER_MULTIPROC_METHOD", "VLLM_ENABLE_STARTUP_PLAN"}
+    not_caches = {"VLLM_WORKER_MULTIPROC_METHOD"}
     assert exported_by(cold).keys() == {"VLLM_CACHE_ROOT", "TRITON_CACHE_DIR"} | not_caches
     assert exported_by(warm).keys() == not_caches
 

@@ -201,7 +201,7 @@ def test_hiding_gpus_from_a_server_has_a_price(probe, cost):
     found = result.report["run"]["what_if"]
     assert outcomes(found) == {"one visible GPU": "saves"}
     assert found["best"] is None
-    assert "At a price: one visible GPU" in result.err
+    assert "At a cost: one visible GPU" in result.err
 
 
 def test_a_servers_own_settings_are_tried_and_those_with_a_cost_kept_apart(probe, cost):

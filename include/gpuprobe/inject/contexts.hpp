@@ -9,6 +9,10 @@ namespace gpuprobe::inject {
 
 void attach_driver(const link_map& driver);
 
+/// Below 0 if the thread has no context.
+int current_device();
+/// False if the driver does not give it.
+bool read_pci_address(int device, PciAddress& address);
 bool primary_context_is_active(int device);
 /// Adds the device to a record of a call that made `context`. A device below 0 stands for the current
 /// context's.

@@ -130,8 +130,9 @@ struct alignas(64) Record {
 struct Device {
   std::array<char, 16> uuid;
   std::array<char, 96> name;
-  /// Its number in that process, capability, PCI address, and the driver's CUDA version.
-  int ordinal, major, minor, domain, bus, slot, driver;
+  PciAddress address;
+  /// Its number in that process, capability, and the driver's CUDA version.
+  int ordinal, major, minor, driver;
 };
 
 inline constexpr std::uint32_t log_magic = 0x47505432;

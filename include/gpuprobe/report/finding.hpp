@@ -17,8 +17,6 @@ namespace gpuprobe::report {
 enum class Code : std::uint16_t;
 const std::vector<std::string_view>& names_of(Code tag);
 using CodeName = Extensible<Code>;
-/// It keeps a name that this version does not know.
-inline CodeName code_named(std::string_view name) { return CodeName::parse(name).value(); }
 
 enum class Severity { info, warning, error };
 constexpr auto names_of(Severity /*tag*/) { return std::array{"info", "warning", "error"}; }

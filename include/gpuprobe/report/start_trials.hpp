@@ -167,8 +167,8 @@ struct StartTrials {
     visit("lasting_caches", self.lasting_caches, "Those that it would find filled.", vocabulary);
     visit("baseline_ms", self.baseline, "The time to ready without remedies, in each start that counts.");
     visit("trials", self.trials, "Each remedy, best first.");
-    visit("combined", self.combined, "Those without a price, together; null unless there were several.");
-    visit("best", self.best, "What to apply; null if nothing without a price helped.");
+    visit("combined", self.combined, "Those without a cost, together; null unless there were several.");
+    visit("best", self.best, "What to apply; null if nothing without a cost helped.");
     visit("placed_caches", self.placed_caches,
           "The variables of the caches that the command places itself, and that no trial could empty.",
           vocabulary, added);

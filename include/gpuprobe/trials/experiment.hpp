@@ -44,10 +44,10 @@ struct TimeLimits {
   Millis one_start{};
 };
 
-/// What it takes to measure the remedies without a price together once, if each saves what it can.
+/// What it takes to measure the remedies without a cost together once, if each saves what it can.
 Millis time_to_first_answer(const Attempt& first, const std::vector<Remedy>& remedies);
 
-/// `first` is a successful start without remedies. All remedies without a price are tried together, and are
+/// `first` is a successful start without remedies. All remedies without a cost are tried together, and are
 /// split only if that fails or time remains.
 ExperimentResult run_experiment(const Attempt& first, const std::vector<Remedy>& remedies, TimeLimits limits,
                                 const Starter& start);

@@ -5,6 +5,7 @@
 #include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/report/redact.hpp"
+#include "unit/report/code_named.hpp"
 #include "unit/report/saved_reports.hpp"
 
 namespace gpuprobe::compare {

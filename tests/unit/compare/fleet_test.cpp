@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "gpuprobe/report/lookup.hpp"
+#include "unit/report/code_named.hpp"
 
 namespace gpuprobe::compare {
 namespace {

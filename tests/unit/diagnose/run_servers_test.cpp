@@ -37,16 +37,21 @@ Edit with_cache(const FrameworkCache& cache) {
 }
 
 TEST(ServerRules, AFreeSettingIsPrintedUntilItIsMade) {
-  expect_run_rule("server-setting", {"export VLLM_ENABLE_STARTUP_PLAN=1"},
-                  vllm_setting(SettingId::vllm_startup_plan, Seconds(1)),
-                  vllm_setting(SettingId::vllm_startup_plan, Seconds(1), "it is set already"));
+  expect_run_rule("server-setting", {"export VLLM_WORKER_MULTIPROC_METHOD=fork"},
+                  vllm_setting(SettingId::vllm_fork, Seconds(1)),
+                  vllm_setting(SettingId::vllm_fork, Seconds(1), "it is set already"));
 }
 
 TEST(ServerRules, OneWithACostIsNotAmongTheLinesToPaste) {
   const Edit eager = vllm_setting(SettingId::vllm_eager, Seconds(6));
-  expect_run_rule("server-setting", {"--enforce-eager", "Cost: lower throughput"}, eager,
+  expect_run_rule("server-setting", {"--enforce-eager", "Cost: throughput falls"}, eager,
                   vllm_setting(SettingId::vllm_eager, Millis(400)));
   EXPECT_EQ(lines_to_paste(eager), Strings{});
+  const Edit plan = vllm_setting(SettingId::vllm_startup_plan, Seconds(6));
+  expect_run_rule("server-setting",
+                  {"set VLLM_ENABLE_STARTUP_PLAN=1", "ignores a new --gpu-memory-utilization"}, plan,
+                  vllm_setting(SettingId::vllm_startup_plan, Millis(400)));
+  EXPECT_EQ(lines_to_paste(plan), Strings{});
 }
 
 TEST(ServerRules, OnlyTheServersOwnSettingForksItsWorkers) {

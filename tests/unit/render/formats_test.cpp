@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "saved_reports.hpp"
+#include "unit/report/code_named.hpp"
 
 namespace gpuprobe::render {
 namespace {

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "gpuprobe/util/error.hpp"
+#include "unit/report/code_named.hpp"
 
 namespace gpuprobe::report {
 namespace {
