@@ -106,14 +106,6 @@ bool Deaths::carried_on(std::size_t process, Millis since) const {
          (!own.python && any_where(children_[process], is_later_step));
 }
 
-bool Deaths::descends_from(std::size_t process, std::size_t ancestor) const {
-  int above = recording_.processes[process].parent;
-  while (above != no_entry && std::cmp_not_equal(above, ancestor)) {
-    above = recording_.processes[static_cast<std::size_t>(above)].parent;
-  }
-  return above != no_entry;
-}
-
 std::optional<std::size_t> Deaths::signal_sender(const Death& death) const {
   const std::size_t process = death.process;
   const Process& own = recording_.processes[process];
@@ -130,7 +122,7 @@ std::optional<std::size_t> Deaths::signal_sender(const Death& death) const {
     const auto position = static_cast<std::size_t>(sender - recording_.processes.data());
     // Process groups are not recorded, so one that a leader's number does not name is taken for the sender's.
     const bool to_own_group = sent.target == 0 || sent.target == -sender->inner_pid.value_or(sender->pid);
-    if (std::abs(sent.target) == number || (to_own_group && descends_from(process, position))) {
+    if (std::abs(sent.target) == number || (to_own_group && descends_from(recording_, process, position))) {
       return position;
     }
   }
@@ -162,7 +154,7 @@ std::optional<Death> Deaths::examine(std::size_t process) const {
 
 /// A launcher that fails ends its children, and has its own reason to give.
 bool Deaths::was_stopped_by_failing_ancestor(const Death& death) const {
-  if (!death.signal_sender || !descends_from(death.process, *death.signal_sender)) {
+  if (!death.signal_sender || !descends_from(recording_, death.process, *death.signal_sender)) {
     return false;
   }
   const std::optional<Death>& sender = deaths_[*death.signal_sender];

@@ -4,6 +4,14 @@
 
 namespace gpuprobe::analyse {
 
+bool descends_from(const Recording& recording, std::size_t process, std::size_t ancestor) {
+  int above = recording.processes[process].parent;
+  while (above != no_entry && std::cmp_not_equal(above, ancestor)) {
+    above = recording.processes[static_cast<std::size_t>(above)].parent;
+  }
+  return above != no_entry;
+}
+
 Targets::Targets(const Recording& recording, const Ranks& ranks)
     : recording_(recording), ranks_(ranks), children_(recording.processes.size()) {
   for (std::size_t at = 0; at < recording.processes.size(); ++at) {
@@ -49,16 +57,31 @@ void Targets::add_process(std::optional<int> pid, Millis time, Target& target) c
   }
 }
 
-void Targets::add_other_ends(const Wait& wait, Millis time, Target& target) const {
+/// A worker's own subprocess, such as a compiler, can inherit the worker's end. The path to it leads through
+/// the worker, whose stack says what it is for.
+bool Targets::only_inherited(std::size_t holder, std::size_t waiter,
+                             const std::vector<std::size_t>& holders) const {
+  const Process& process = recording_.processes[holder];
+  if (process.parent == no_entry || process.python || std::cmp_equal(process.parent, waiter) ||
+      !includes(holders, static_cast<std::size_t>(process.parent))) {
+    return false;
+  }
+  return descends_from(recording_, holder, waiter);
+}
+
+void Targets::add_other_ends(std::size_t waiter, const Wait& wait, Millis time, Target& target) const {
+  std::vector<std::size_t> holders;
   for (const std::string& channel : wait.channels) {
     const auto [first, last] = holders_.equal_range(channel);
     for (auto holder = first; holder != last; ++holder) {
       const auto& [process, open] = holder->second;
       if (open.holds(time)) {
-        target.processes.push_back(process);
+        holders.push_back(process);
       }
     }
   }
+  std::copy_if(holders.begin(), holders.end(), std::back_inserter(target.processes),
+               [&](std::size_t holder) { return !only_inherited(holder, waiter, holders); });
 }
 
 /// `pid` is the number that the parent knows the child by; without one, any child will do.
@@ -89,7 +112,7 @@ Target Targets::of(std::size_t process, const Moment& moment, Millis time) const
   if (moment.weight == Weight::working) {
     return {};
   }
-  add_other_ends(wait, time, target);
+  add_other_ends(process, wait, time, target);
   if (moment.state == WaitedFor::child) {
     add_children(process, moment.loop != nullptr ? moment.loop->child : wait.pid, time, target);
   } else if (moment.state == WaitedFor::ranks) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpuprobe/analyse/moments.hpp"
+#include "gpuprobe/analyse/targets.hpp"
 
 namespace gpuprobe::analyse {
 
@@ -46,7 +47,6 @@ class Deaths {
   [[nodiscard]] bool carried_on(std::size_t process, Millis since) const;
   [[nodiscard]] std::optional<std::size_t> signal_sender(const Death& death) const;
   [[nodiscard]] std::optional<Death> examine(std::size_t process) const;
-  [[nodiscard]] bool descends_from(std::size_t process, std::size_t ancestor) const;
 
   [[nodiscard]] bool was_stopped_by_failing_ancestor(const Death& death) const;
   [[nodiscard]] bool is_grave(const Death& death) const;

@@ -16,6 +16,8 @@ struct Target {
   std::optional<Weight> guesses_from;
 };
 
+bool descends_from(const Recording& recording, std::size_t process, std::size_t ancestor);
+
 class Targets {
  public:
   Targets(const Recording& recording, const Ranks& ranks);
@@ -28,7 +30,9 @@ class Targets {
 
  private:
   void add_process(std::optional<int> pid, Millis time, Target& target) const;
-  void add_other_ends(const Wait& wait, Millis time, Target& target) const;
+  [[nodiscard]] bool only_inherited(std::size_t holder, std::size_t waiter,
+                                    const std::vector<std::size_t>& holders) const;
+  void add_other_ends(std::size_t waiter, const Wait& wait, Millis time, Target& target) const;
   void add_children(std::size_t process, std::optional<int> pid, Millis time, Target& target) const;
   void add_rank_group(std::size_t process, Millis time, Target& target) const;
 

@@ -33,6 +33,19 @@ TEST(Edges, APipeLeadsToWhoeverHasItOpen) {
   EXPECT_EQ(profile.guessed, Millis(500));
 }
 
+TEST(Edges, APipeThatACompilerInheritedLeadsThroughItsParent) {
+  RecordingBuilder built(1000);
+  built.block(0, 0, {.kind = WaitedFor::pipe, .channels = {"pipe:[7]"}}, {script_line(3)});
+  const std::size_t worker = built.add_process(0, python_program, 0, 1000);
+  built.block(worker, 0, {WaitedFor::child}, {package_frame("triton/compiler/compiler.py", "compile")});
+  const std::size_t ptxas = built.add_process(static_cast<int>(worker), "/usr/bin/ptxas", 0, 1000);
+  built.run(ptxas, 0, {});
+  for (const std::size_t holder : {worker, ptxas}) {
+    built.recording.processes[holder].channels = {{"pipe:[7]", {Millis(0), Millis(1000)}}};
+  }
+  EXPECT_EQ(cause_times(profile_of(built)), (Times{{"Triton: ptxas", 1000}}));
+}
+
 TEST(Edges, ALockLeadsToItsHolderWithinTheCommand) {
   const auto held_by = [](int pid) {
     return cause_times(profile_of(parent_of_two({WaitedFor::lock, "/c/lock", "python", pid})));
