@@ -68,8 +68,10 @@ std::string group_note(const CauseGroup& group, const Profile& profile) {
 Table cause_table(const Start& start, const Profile& profile) {
   const Millis whole = std::max(start.explained(), Millis(1e-9));
   std::vector<CauseGroup> groups = cause_groups(profile);
+  // By when each would begin if it were in one piece, so imports precede a brief step that interrupts them.
   const auto order = [](const CauseGroup& group) {
-    return std::pair(group.causes.front()->group_middle, group.kind);
+    const std::optional<Millis>& middle = group.causes.front()->group_middle;
+    return std::pair(middle ? *middle - group.time / 2 : Millis{}, group.kind);
   };
   std::stable_sort(groups.begin(), groups.end(),
                    [&](const CauseGroup& a, const CauseGroup& b) { return order(a) < order(b); });

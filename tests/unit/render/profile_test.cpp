@@ -104,6 +104,10 @@ TEST(Profiles, CausesAreInOrderOfTime) {
       {.kind = CauseKind::import, .group = "imports", .time = Seconds(6), .group_middle = Seconds(7)},
       {.kind = CauseKind::sleep, .group = "sleeping", .time = Seconds(4), .group_middle = Seconds(2)}};
   EXPECT_THAT(plain_text(report), ContainsRegex("sleeping +4.00 s.*imports +6.00 s"));
+  report.run->starts.front().profile->causes = {
+      {.kind = CauseKind::import, .group = "imports", .time = Seconds(9), .group_middle = Seconds(5.2)},
+      {.kind = CauseKind::sleep, .group = "sleeping", .time = Seconds(1), .group_middle = Seconds(3)}};
+  EXPECT_THAT(plain_text(report), ContainsRegex("imports +9.00 s.*sleeping +1.00 s"));
 }
 
 TEST(Profiles, TheTraceCarriesTheStacksOfEachStart) {
