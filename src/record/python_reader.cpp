@@ -71,7 +71,8 @@ std::string PythonReader::text_of(std::uint64_t string) const {
       value_at<std::uint64_t>(head, layout_.object.type) != string_type_) {
     return "";
   }
-  const unsigned state = value_at<std::uint8_t>(head, layout_.string.state) >> layout_.string.kind_bit;
+  const unsigned flags = value_at<std::uint8_t>(head, layout_.string.state);
+  const unsigned state = flags >> layout_.string.kind_bit;
   const std::uint64_t length = std::min(value_at<std::uint64_t>(head, layout_.object.size), longest);
   if ((state & ascii) != 0 && (state & compact) != 0) {
     return memory_.read(string + layout_.string.ascii_text, length);
