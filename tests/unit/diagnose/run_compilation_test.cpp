@@ -166,7 +166,7 @@ TEST(RunRules, FrameworkCaches) {
       {"info: the Inductor cache was empty", "gained 212", "export TORCHINDUCTOR_CACHE_DIR=/cache/inductor"},
       unchanged);
   expect({"missed", "had 7 entries"}, [](Report& r) { framework_cache_of(r).old_entries = 7; });
-  expect({"only a part"}, [](Report& r) { framework_cache_of(r).outcome = CacheOutcome::partial; });
+  expect({"missed in part"}, [](Report& r) { framework_cache_of(r).outcome = CacheOutcome::partial; });
   expect({"warning:", "deleted with the container"},
          [](Report& r) { framework_cache_of(r).ephemeral = true; });
   expect({"warning:", "cannot be written"}, [](Report& r) { framework_cache_of(r).writable = false; });
