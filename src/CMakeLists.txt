@@ -25,6 +25,10 @@ add_part(cli FLOOR 9 USES starts retarget compare diagnose render LIBRARIES CLI1
 
 # Boost is slow to compile, and apart it is seldom compiled again.
 set_source_files_properties(record/http_probe.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Boost.Asio has fences, which ThreadSanitizer does not follow. Only one thread uses it here.
+if(GPUPROBE_SANITIZE STREQUAL "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(record/http_probe.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+endif()
 
 # The tracer runs inside other programs: it links nothing, and leaves floating-point registers as it finds them.
 add_library(tracer MODULE)
