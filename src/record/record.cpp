@@ -258,9 +258,16 @@ class CommandRun {
       recording_.processes.push_back({.pid = process_->pid(), .executions = {{}}});
     }
     Execution& first = recording_.processes.front().executions.front();
-    if (first.program.empty()) {
-      first.program = find_program(options_.command.front()).value_or(options_.command.front());
-      first.forked = false;
+    if (!first.program.empty()) {
+      return;
+    }
+    first.program = find_program(options_.command.front()).value_or(options_.command.front());
+    first.forked = false;
+    // The tracer knows what a link or a script led to.
+    for (const TracedProgram& program : recording_.programs) {
+      if (program.pid == process_->pid()) {
+        first.program = program.path;
+      }
     }
   }
 

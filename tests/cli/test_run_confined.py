@@ -7,16 +7,13 @@ import sys
 
 import pytest
 
-from support.conditions import needs_root, needs_to_work_alone
+from support.conditions import needs_plain_build, needs_root, needs_to_work_alone
 from support.harness import KIT, PROGRAM, Result, script
 from support.starts import profile_of
 
 BARE = KIT / "bare"
 AS_USER = ["setpriv", "--reuid", "1234", "--regid", "1234", "--clear-groups"]
 IN_NAMESPACE = ["unshare", "--pid", "--fork"]
-needs_plain_build = pytest.mark.skipif(
-    b"san_init" in PROGRAM.read_bytes(), reason="a sanitizer needs terabytes of address space"
-)
 
 
 def run_within(probe, wrapper, *words, fake=""):

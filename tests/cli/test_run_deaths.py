@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.conditions import needs_to_work_alone
+from support.conditions import needs_plain_build, needs_to_work_alone
 from support.harness import PROGRAM, eventually, script
 from support.samples import cubin, fatbin
 
@@ -301,7 +301,7 @@ def test_what_triton_builds_with(probe, code, says):
     assert run_python(probe, code).finding("build-tools-missing")["commands"][0].startswith(says)
 
 
-@pytest.mark.skipif(b"san_init" in PROGRAM.read_bytes(), reason="a sanitizer needs terabytes of address space")
+@needs_plain_build
 def test_a_childs_signal_is_known_where_the_kernel_forgets_it(probe):
     """gVisor, like Linux before 6.15, tells only the parent."""
     sandbox = ["runsc", "--root", probe.folder / "state", "--network=none", "--ignore-cgroups", "do"]

@@ -148,3 +148,10 @@ raise SystemExit(5)
     assert {"status": 3, "signal": None} in exits
     assert {"status": 0, "signal": signal.SIGKILL} in exits
     assert "/" in {mount["point"] for mount in recording["places"][command["place"]]["mounts"]}
+
+
+def test_a_script_that_ends_before_the_first_sample_was_still_traced(probe):
+    """It is chance whether the sampler still finds the program of such a process."""
+    (probe.folder / probe.write("brief.sh", "#!/bin/sh\nsleep 0.01 &\n")).chmod(0o755)
+    for _ in range(60):
+        assert probe("run", "--", "./brief.sh").start["blind_spots"] == []

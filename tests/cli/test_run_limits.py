@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from support.conditions import faults, needs_root
+from support.conditions import faults, needs_plain_build, needs_root
 from support.harness import eventually, script
 from support.limits import cgroup, memory_cgroup, run_and_replay, small_mount
 
@@ -38,6 +38,7 @@ def rlimit(which, soft, hard=None):
     return lambda: resource.setrlimit(which, (soft, hard or soft))
 
 
+@needs_plain_build
 @pytest.mark.parametrize("launcher", [[], ["child"]])
 def test_a_kill_at_the_memory_limit(probe, launcher):
     with memory_cgroup(200) as enter:
@@ -47,17 +48,20 @@ def test_a_kill_at_the_memory_limit(probe, launcher):
     assert result.finding("memory-limit")["commands"] == ["docker run --memory 400m ..."]
 
 
+@needs_plain_build
 def test_a_program_within_the_memory_limit(probe):
     with memory_cgroup(200) as enter:
         assert_fits(run(probe, "memory", 60, preexec_fn=enter))
 
 
+@needs_plain_build
 def test_the_memory_limit_of_an_ancestor(probe):
     with memory_cgroup(200, nested=True) as enter:
         result = run(probe, "memory", 400, preexec_fn=enter)
     assert "above the command's own cgroup" in result.finding("memory-limit")["evidence"][0]
 
 
+@needs_plain_build
 def test_an_oom_kill_that_was_survived_is_only_a_warning(probe):
     with memory_cgroup(200) as enter:
         result = run(probe, "survive", "optional_child", "memory", 400, preexec_fn=enter)
@@ -65,6 +69,7 @@ def test_an_oom_kill_that_was_survived_is_only_a_warning(probe):
     assert result.finding("memory-limit")["severity"] == "warning"
 
 
+@needs_plain_build
 def test_parallel_compilers_get_max_jobs(probe):
     shutil.copy(os.path.realpath(sys.executable), probe.folder / "cc1plus")
     with memory_cgroup(250) as enter:

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.harness import ROOT
+from support.harness import PROGRAM, ROOT
 
 # GPUPROBE_PYTHONS adds further interpreters, separated by colons.
 PYTHONS = {
@@ -20,6 +20,9 @@ PYTHONS = {
 SLOWNESS = {"slow-import", "slow-function", "slow-storage", "no-bytecode", "host-startup", "runtime-compile"}
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
+needs_plain_build = pytest.mark.skipif(
+    b"san_init" in PROGRAM.read_bytes(), reason="a sanitizer's own memory and address space exceed the limit"
+)
 
 
 def installed_python(name):
