@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support.conditions import needs_to_work_alone
+from support.conditions import needs_plain_build, needs_to_work_alone
 from support.harness import PROGRAM, ROOT, eventually
 
 OBEY = [sys.executable, ROOT / "tests/programs/container/obey.py"]
@@ -52,6 +52,7 @@ def test_the_service_keeps_its_streams_signals_and_status(probe):
     assert report_of(probe) == report
 
 
+@needs_plain_build
 def test_gpuprobe_sleeps_once_it_has_reported(probe):
     def wake_ups(pid):
         return [line for line in pathlib.Path(f"/proc/{pid}/status").read_text().splitlines() if "ctxt" in line]

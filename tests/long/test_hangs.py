@@ -64,7 +64,10 @@ def test_a_rank_on_a_file_gets_one_notice_and_an_early_report(torch):
     assert first_finding(result) == ("rank-missing", verdict)
     (notice,) = (line for line in result.err.splitlines() if line.startswith("gpuprobe: no progress for"))
     assert notice.endswith(verdict)
-    assert all(rank["arrived_ms"] > rank["started_ms"] for rank in result.start["distributed"]["ranks"])
+    waiting, stuck = result.start["distributed"]["ranks"]
+    assert waiting["arrived_ms"] > waiting["started_ms"]
+    # If it was the last to join, it never waited for a rank.
+    assert stuck["arrived_ms"] is None or stuck["arrived_ms"] > stuck["started_ms"]
 
 
 def test_a_slow_rank_is_progress(torch):

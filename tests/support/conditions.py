@@ -21,7 +21,7 @@ SLOWNESS = {"slow-import", "slow-function", "slow-storage", "no-bytecode", "host
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
 needs_plain_build = pytest.mark.skipif(
-    b"san_init" in PROGRAM.read_bytes(), reason="a sanitizer's own memory and address space exceed the limit"
+    b"san_init" in PROGRAM.read_bytes(), reason="a sanitizer adds memory, address space and a thread"
 )
 
 
