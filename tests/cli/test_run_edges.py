@@ -152,6 +152,6 @@ raise SystemExit(5)
 
 def test_a_script_that_ends_before_the_first_sample_was_still_traced(probe):
     """It is chance whether the sampler still finds the program of such a process."""
-    (probe.folder / probe.write("brief.sh", "#!/bin/sh\nsleep 0.01 &\n")).chmod(0o755)
+    (probe.folder / probe.write("brief.sh", "#!/bin/sh\nread line </etc/passwd &\n")).chmod(0o755)
     for _ in range(60):
         assert probe("run", "--", "./brief.sh").start["blind_spots"] == []
