@@ -120,6 +120,19 @@ std::optional<std::size_t> matched_length(std::string_view pattern, std::string_
   return at;
 }
 
+/// "pid 1" is not in "pid 1234".
+bool has_phrase(std::string_view text, std::string_view phrase) {
+  constexpr std::string_view digits = "0123456789";
+  const bool ends_in_number = contains(digits, phrase.substr(phrase.size() - 1));
+  for (std::size_t at = text.find(phrase); at != std::string_view::npos; at = text.find(phrase, at + 1)) {
+    const std::size_t end = at + phrase.size();
+    if (!ends_in_number || text.find_first_of(digits, end) != end) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool names_the_gpu(std::string_view text) {
   constexpr std::array words{"cuda",   "cudnn", "cublas", "cufft",  "cusparse",  "cusolver",
                              "curand", "nccl",  "nvidia", "nvrtc",  "nvjitlink", "nvcc",
@@ -161,7 +174,7 @@ std::vector<Extensible<ErrorSign>> find_error_signs(std::string_view text) {
   const std::string small = lower(text);
   std::vector<Extensible<ErrorSign>> signs;
   for (const auto& [sign, words] : words_of_signs) {
-    if (any_where(words, [&](const std::string& word) { return contains(small, word); })) {
+    if (any_where(words, [&](const std::string& word) { return has_phrase(small, word); })) {
       signs.emplace_back(sign);
     }
   }

@@ -169,6 +169,12 @@ def test_what_a_script_logs_does_not_hide_its_program(probe, shell, steps):
     assert death(result)["error"]["exception"] == "KeyError"
 
 
+@pytest.mark.parametrize("message,is_init", [("can only run as pid 1", True), ("the owner is not pid 1234", False)])
+def test_only_pid_1_itself_means_an_init_system(probe, message, is_init):
+    result = probe("run", "--", "sh", "-c", 'echo "$0" >&2; exit 1', message)
+    assert ("must be process 1" in result.report["summary"]) == is_init
+
+
 def test_a_traceback_that_goes_through_a_file(probe):
     """As torch.multiprocessing.spawn passes it."""
     code = """import multiprocessing, pickle, sys, time, traceback
