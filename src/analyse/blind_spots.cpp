@@ -11,6 +11,29 @@ namespace {
 /// The tracer reports in a moment after exec, and a start of CUDA takes longer than this.
 constexpr Millis too_brief(50);
 
+/// On a busy machine, a program can wait for a core for long before its first instruction.
+Millis time_without_core(const Process& process, const Execution& execution) {
+  Millis time{};
+  if (process.threads.empty()) {
+    return time;
+  }
+  const std::vector<ThreadSample>& samples = process.threads.front().samples;
+  for (std::size_t next = 1; next < samples.size(); ++next) {
+    const ThreadSample& sample = samples[next - 1];
+    const Millis stretch = samples[next].at - std::max(sample.at, execution.start);
+    if (sample.state == ThreadState::running && stretch > sample.cpu) {
+      time += stretch - sample.cpu;
+    }
+  }
+  return time;
+}
+
+bool had_no_time_to_report_in(const Recording& recording, const Process& process,
+                              const Execution& execution) {
+  return !recording.programs.empty() && !execution.loaded_driver && execution.end >= recording.wall &&
+         execution.end - execution.start - time_without_core(process, execution) < too_brief;
+}
+
 /// The programs that ran without the tracer, each with whether it loaded the driver.
 std::map<std::string, bool> untraced_programs(const Recording& recording, bool cuda_seen) {
   std::set<std::pair<int, std::string_view>> traced;
@@ -26,12 +49,9 @@ std::map<std::string, bool> untraced_programs(const Recording& recording, bool c
           traced.contains({process.pid, execution.program})) {
         continue;
       }
-      const bool outlived_recording = execution.end >= recording.wall &&
-                                      execution.end - execution.start < too_brief &&
-                                      !recording.programs.empty();
       const bool matters =
           execution.loaded_driver || execution.end - execution.start >= too_brief || !cuda_seen;
-      if (matters && !outlived_recording) {
+      if (matters && !had_no_time_to_report_in(recording, process, execution)) {
         untraced[execution.program] = untraced[execution.program] || execution.loaded_driver;
       }
     }

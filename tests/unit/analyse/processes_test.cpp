@@ -110,6 +110,25 @@ TEST(BlindSpots, ABriefChildBesideTracedCudaCountsOnlyWithTheDriver) {
   EXPECT_THAT(start_of(built).blind_spots, testing::ElementsAre(testing::HasSubstr("libcuda")));
 }
 
+TEST(BlindSpots, AChildThatGotNoCoreBeforeTheEndIsNone) {
+  RecordingBuilder built(1000);
+  const std::size_t child = built.add_process(0, "/bin/sleep", 700, 1000);
+  built.recording.programs.pop_back();
+  ThreadSample& sample = built.run(child, 700, {});
+  sample.cpu = Millis(1);
+  EXPECT_EQ(start_of(built).blind_spots, Strings{});
+  sample.cpu = Millis(200);
+  EXPECT_THAT(start_of(built).blind_spots, testing::ElementsAre(testing::HasSubstr("/bin/sleep")));
+}
+
+TEST(BlindSpots, AnUntracedChildThatSleepsUntilTheEndIsOne) {
+  RecordingBuilder built(1000);
+  const std::size_t child = built.add_process(0, "/bin/static", 700, 1000);
+  built.recording.programs.pop_back();
+  built.block(child, 700, {WaitedFor::sleep});
+  EXPECT_THAT(start_of(built).blind_spots, testing::ElementsAre(testing::HasSubstr("/bin/static")));
+}
+
 TEST(BlindSpots, AMomentInTheDriverIsNone) {
   RecordingBuilder built(1000);
   built.run(0, 0, {}, {{"cuDriverGetVersion", "/lib/libcuda.so.1"}}).cpu = Millis(10);
