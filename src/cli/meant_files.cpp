@@ -8,19 +8,23 @@
 namespace gpuprobe::cli {
 namespace {
 
-std::optional<report::Report> report_at(const std::string& path) {
+bool can_be_report(const std::string& path) {
   std::error_code ignored;
-  if (path != "-" &&
-      (!fs::is_regular_file(path, ignored) ||
-       unpack::examine_path(path, {.open_packages = false}).kind == unpack::Contents::Kind::binary)) {
+  return fs::is_regular_file(path, ignored) &&
+         unpack::examine_path(path, {.open_packages = false}).kind != unpack::Contents::Kind::binary;
+}
+
+std::optional<report::Report> report_at(const std::string& path) {
+  const bool is_named_like_report = contains(base_name(path), ".json");
+  if (path == "-" || (is_named_like_report && (!path_exists(path) || can_be_report(path)))) {
+    return report::load_report(path);
+  }
+  if (!can_be_report(path)) {
     return std::nullopt;
   }
   try {
     return report::load_report(path);
   } catch (const Error&) {
-    if (path == "-" || contains(path, ".json")) {
-      throw;
-    }
     return std::nullopt;
   }
 }

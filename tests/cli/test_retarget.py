@@ -186,6 +186,7 @@ def test_a_run_report_names_the_files_and_the_gpu(probe, app):
         ("dir other --arch 90 --output out", "would both be written to out/app"),
         ("dir --arch 90 --output dir/app", "takes a directory"),
         ("dir missing --arch 90 --in-place", "cannot read missing"),
+        ("missing.json --in-place", "cannot read the report missing.json"),
         ("dir --arch 90 --in-place --timeout 0", "more than 0"),
         ("dir --arch 90 --in-place --ptxas nowhere --driver 580", "'nvidia-cuda-nvcc==13.*'"),
         ("dir --arch 90 --in-place --ptxas /bin/true", "names no CUDA release"),
