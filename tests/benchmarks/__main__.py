@@ -11,6 +11,8 @@ for name in sys.argv[1:] or sys.exit("name a function in tests/benchmarks, such 
     group, function = name.split(".")
     print(f"== {name}")
     with tempfile.TemporaryDirectory() as folder:
-        getattr(importlib.import_module(f"benchmarks.{group}"), function)(Probe(pathlib.Path(folder), real=True))
-        for report in pathlib.Path(folder).glob("*.json") if "KEEP" in os.environ else []:
-            shutil.copy(report, os.environ["KEEP"])
+        try:
+            getattr(importlib.import_module(f"benchmarks.{group}"), function)(Probe(pathlib.Path(folder), real=True))
+        finally:
+            for report in pathlib.Path(folder).glob("*.json") if "KEEP" in os.environ else []:
+                shutil.copy(report, os.environ["KEEP"])

@@ -1,8 +1,8 @@
 """One `run --what-if` on an inference server, and its lines in a plain shell, timed without gpuprobe.
 
-For `inference.vllm`, SERVE holds the command, such as `vllm serve MODEL --host 127.0.0.1 --port 8000`, and
+SERVE holds the command, such as `vllm serve MODEL --host 127.0.0.1 --port 8000`, and
 SERVE_PORT its port if that is not 8000. Every start has an empty home and writes no bytecode, so the model must be
-given by its path.
+given by its path. Run `inference.vllm_cold` first, which also brings the libraries and the weights into the page cache.
 """
 
 import concurrent.futures
@@ -116,14 +116,14 @@ def logged_seconds(log):
 
 
 def check_explanation(server, settings, name):
-    """Returns the variables that plain `run` asks for."""
     result, logged = server.explain(settings, name)
     print(f"{name}: {result.report['summary']}", starts.cache_outcomes(result))
     for stage, seconds in logged.items():
         ratio(f"{name}: {stage} against the log (goal: 0.85 to 1.15)", starts.stage_seconds(result, stage), seconds)
     in_functions = starts.time_in(result, kind="function")
     ratio(f"{name}: ms in unspecified functions against all (goal: under 0.1)", in_functions, starts.time_in(result))
-    return starts.exported_by(result).keys()
+    print(f"{name}: plain run asks for", sorted(starts.exported_by(result)))
+    print(f"{name}: its findings are", sorted({finding["code"] for finding in result.report["findings"]}))
 
 
 def exported(lines):
@@ -132,8 +132,6 @@ def exported(lines):
 
 def what_if(server):
     probe = server.probe
-    # The first start also reads the libraries and the weights from the disk.
-    asked_before = check_explanation(server, [], "cold")
     cold, text, throughput = server.measure([])
     print(f"cold, without gpuprobe: {cold:.1f} s and {throughput:.0f} tokens a second")
     result = probe("run", "--what-if", *server.until, "--", *server.command, env=server.new_container(), timeout=3600)
@@ -156,18 +154,27 @@ def what_if(server):
     ratio("the cold start's seconds against those with the lines (goal: 3.5 or more)", cold, median(times))
     ratio("those against the promise (goal: 0.85 to 1.15)", median(times), promised)
     ratio("tokens a second with the lines against before (goal: 1)", median(throughputs), throughput)
-    print("the same completion:", set(texts) == {text})
+    print("the same completion:", set(texts) == {text}, sorted({text, *texts}))
     print("set by the lines:", sorted(exported(settings)))
-    print("plain run asked for:", sorted(asked_before))
-    print("with the lines, it asks for:", sorted(check_explanation(server, settings, "warm")))
+    check_explanation(server, settings, "warm")
+
+
+def real_server(probe):
+    return Server(probe, shlex.split(os.environ["SERVE"]), os.environ.get("SERVE_PORT", 8000))
+
+
+def vllm_cold(probe):
+    check_explanation(real_server(probe), [], "cold")
 
 
 def vllm(probe):
-    what_if(Server(probe, shlex.split(os.environ["SERVE"]), os.environ.get("SERVE_PORT", 8000)))
+    what_if(real_server(probe))
 
 
 def stand_in(probe):
     """Tries the benchmark itself, without a GPU."""
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    what_if(Server(probe, [sys.executable, str(ROOT / "tests/programs/tunable/serve_vllm.py"), str(port)], port))
+    server = Server(probe, [sys.executable, str(ROOT / "tests/programs/tunable/serve_vllm.py"), str(port)], port)
+    check_explanation(server, [], "cold")
+    what_if(server)
