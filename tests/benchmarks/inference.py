@@ -11,11 +11,11 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from statistics import median
@@ -59,10 +59,12 @@ class Server:
         return sum(answer["usage"]["completion_tokens"] for answer in answers) / (time.monotonic() - begun)
 
     def new_container(self):
-        """The variables of one: nothing is cached but what the lines keep."""
-        home, temporary = (tempfile.mkdtemp(dir=self.probe.folder, prefix="") for _ in range(2))
-        path = f"{PROGRAM.parent}:{os.environ['PATH']}"
-        return {"HOME": home, "TMPDIR": temporary, "XDG_CACHE_HOME": None, "PYTHONDONTWRITEBYTECODE": 1, "PATH": path}
+        """Empties HOME and TMPDIR, and returns the other variables of one. Nothing is cached but what the lines keep.
+        The paths stay the same, as they do in a container, since vLLM's cache key includes that of HOME."""
+        for folder in (self.probe.home, self.probe.scratch):
+            shutil.rmtree(folder)
+            folder.mkdir()
+        return {"XDG_CACHE_HOME": None, "PYTHONDONTWRITEBYTECODE": 1, "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}"}
 
     def shell(self, lines, **options):
         env = self.probe.environment(env=self.new_container())

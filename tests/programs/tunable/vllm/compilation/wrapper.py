@@ -1,5 +1,8 @@
+import os
+
 import vllm
 
 
 def aot_compile():
-    vllm.once("torch_compile_cache/graph", 3)
+    # As in vLLM 0.26, the key includes the path of HOME.
+    vllm.once(f"torch_compile_cache{os.path.expanduser('~')}/graph", 3)
