@@ -19,6 +19,9 @@ std::string cache_notes(const cuda::CacheInfo& cache) {
   if (cache.shared_by_nodes) {
     notes.emplace_back("Nodes must share it");
   }
+  if (!cache.key.empty()) {
+    notes.push_back(fmt::format("Its key includes {}", cache.key));
+  }
   for (const std::string_view setting : cache.settings) {
     notes.push_back("Keeps more with " + code_span(setting));
   }

@@ -53,7 +53,10 @@ std::span<const CacheInfo> framework_caches() {
        .variable = "VLLM_CACHE_ROOT",
        .default_directory = "$XDG_CACHE_HOME/vllm",
        .package = "vllm",
-       .holds = {{inductor, always}, {triton, late}, {deep_gemm, unless_set}}},
+       .holds = {{inductor, always}, {triton, late}, {deep_gemm, unless_set}},
+       // compile_factors in its envs.py hashes the defaults of VLLM_CONFIG_ROOT and VLLM_XLA_CACHE_PATH,
+       // which 0.36 leaves out. No recipe pins them, since the first holds the user's do_not_track file.
+       .key = "the model, most options and VLLM_* variables, and in vLLM 0.26 the path of HOME"},
       {.id = sglang,
        .name = "SGLang",
        .variable = "SGLANG_CACHE_DIR",

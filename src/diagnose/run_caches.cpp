@@ -153,6 +153,16 @@ void advise_lasting_place(const FrameworkCache& cache, const Profile& profile, F
   }
 }
 
+/// A lasting place does not help a start that looks under another key.
+void advise_on_key(const FrameworkCache& cache, const cuda::CacheInfo& info, Finding& finding) {
+  if (info.key.empty() || cache.outcome != CacheOutcome::miss || cache.old_entries == 0 ||
+      cache.new_entries == 0) {
+    return;
+  }
+  finding.evidence.push_back(fmt::format("No old entry has this start's key, which includes {}.", info.key));
+  finding.remedy = "Keep those the same as in the start that fills the cache. " + finding.remedy;
+}
+
 std::optional<Finding> cache_finding(const FrameworkCache& cache, const Run& run) {
   const cuda::CacheInfo* info = info_of(cache);
   // The place of the driver's cache has findings of its own.
@@ -176,6 +186,9 @@ std::optional<Finding> cache_finding(const FrameworkCache& cache, const Run& run
     advise_code_switch(cache, *info, finding);
   } else {
     advise_lasting_place(cache, run.starts.front().profile.value(), finding);
+  }
+  if (info != nullptr) {
+    advise_on_key(cache, *info, finding);
   }
   return finding;
 }

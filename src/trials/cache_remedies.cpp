@@ -176,7 +176,8 @@ const report::FrameworkCache* cache_in(const report::Start& start, CacheId id) {
 }
 
 KeptFolder kept_folder(const cuda::CacheInfo& cache, const CacheUse& use) {
-  return {std::string(cache.variable), cuda::folder_name(cache.name), use.lasting.contains(cache.id)};
+  return {std::string(cache.variable), cuda::folder_name(cache.name), use.lasting.contains(cache.id),
+          cache.key};
 }
 
 std::vector<Remedy> cache_remedies(const Baseline& baseline) { return CachePicker(baseline).pick(); }

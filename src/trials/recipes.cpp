@@ -16,6 +16,9 @@ void add_settings(const std::vector<Remedy>& remedies, std::string_view keyword,
                   Strings& lines) {
   const Remedy all = combine(remedies);
   for (const KeptFolder& kept : all.folders) {
+    if (!kept.lasts && !kept.key.empty()) {
+      lines.push_back(fmt::format("# This cache's key includes {}.", kept.key));
+    }
     if (!kept.lasts) {
       lines.push_back(fmt::format("{} {}={}", keyword, kept.variable, replace_all(folder, "{}", kept.name)));
     }

@@ -78,6 +78,15 @@ def test_vllm_cold_and_warm(probe):
     assert "subprocess" not in probe("diff", "vllm-cold.json", "vllm-cold.json").report["summary"]
 
 
+def test_vllm_with_the_lines_and_another_home(probe):
+    """The lines of --what-if were in force, but each start that had filled the cache had a HOME of its own."""
+    result = replay(probe, "vllm-other-home")
+    assert cache_outcomes(result) == {"vLLM": "miss", "Triton": "hit"}
+    assert "the path of HOME" in " ".join(result.finding("framework-cache")["evidence"])
+    assert not exported_by(result)
+    assert not {"no-bytecode", "repeated-imports"} & result.codes
+
+
 def test_workers_have_ranks_and_are_forked_only_before_cuda_starts(probe):
     probe.write("site-packages/vllm/__init__.py", "import time\ntime.sleep(1)\n")
     probe.write(

@@ -213,6 +213,8 @@ def test_a_servers_own_settings_are_tried_and_those_with_a_cost_kept_apart(probe
     assert "eager mode" not in found["best"]["remedies"]
     advised = {line for finding in result.report["findings"] for line in finding["commands"]}
     assert "export VLLM_WORKER_MULTIPROC_METHOD=fork" in advised & set(found["best"]["shell"]["commands"])
+    for recipe in ("shell", "dockerfile"):
+        assert any(line.startswith("# ") and "path of HOME" in line for line in found["best"][recipe]["commands"])
     (eager,) = (trial for trial in found["trials"] if trial["label"] == "eager mode")
     assert "throughput" in eager["price"]
     assert eager["commands"] == ["# Add to the command: --enforce-eager"]

@@ -76,6 +76,8 @@ struct CacheInfo {
   /// One process of a job writes it for all nodes, so it belongs on a shared file system.
   bool shared_by_nodes = false;
   std::vector<NestedCache> holds;
+  /// What an entry is looked up by, where that is more than the code and the GPU.
+  std::string_view key;
 };
 
 std::span<const CacheInfo> framework_caches();

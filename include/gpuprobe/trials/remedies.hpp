@@ -19,6 +19,8 @@ struct KeptFolder {
   std::string name;
   /// The user's own folder lasts already, so a recipe does not move it.
   bool lasts = false;
+  /// As in `cuda::CacheInfo`.
+  std::string_view key;
 };
 
 struct Remedy {

@@ -79,6 +79,23 @@ TEST(CacheRules, AVariableThatIsSetIsNotAskedForAgain) {
   EXPECT_EQ(lines_to_paste(placed), Strings{});
 }
 
+TEST(CacheRules, AFilledCacheThatMissedSaysWhatItsKeyIncludes) {
+  const auto remedy_with = [](CacheId id, std::uint64_t old_entries, std::uint64_t new_entries) {
+    const Edit missed = with_cache({.directory = "/data/v",
+                                    .old_entries = old_entries,
+                                    .new_entries = new_entries,
+                                    .time = Seconds(9),
+                                    .id = id,
+                                    .placed = true});
+    return diagnosed(healthy_run(), missed).findings.at(0).remedy;
+  };
+  const char* advice = "Keep those the same";
+  EXPECT_TRUE(remedy_with(CacheId::vllm, 36, 35).starts_with(advice));
+  EXPECT_FALSE(contains(remedy_with(CacheId::vllm, 0, 35), advice));
+  EXPECT_FALSE(contains(remedy_with(CacheId::vllm, 36, 0), advice));
+  EXPECT_FALSE(contains(remedy_with(CacheId::cupy, 36, 35), advice));
+}
+
 TEST(CacheRules, TritonMissesAgainAfterVllmHasMovedIt) {
   const Edit triton = with_cache({.name = "Triton",
                                   .directory = "/v/a/triton/0",
