@@ -4,6 +4,7 @@
 #include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/load.hpp"
 #include "gpuprobe/unpack/examine.hpp"
+#include "gpuprobe/util/terminal.hpp"
 
 namespace gpuprobe::cli {
 namespace {
@@ -29,6 +30,21 @@ std::optional<report::Report> report_at(const std::string& path) {
   }
 }
 
+/// A report names only the files that were compiled, so a warm JIT cache hides the others.
+void check_for_hidden_files(const report::Report& report, const std::string& path) {
+  if (!report.run || report.run->cold || report.run->starts.empty() ||
+      report.run->starts.front().cache_hits == 0) {
+    return;
+  }
+  const std::string advice =
+      fmt::format("its start found {} in the JIT cache; make the report again with `gpuprobe run --cold`",
+                  counted(report.run->starts.front().cache_hits, "module"));
+  if (report.files.empty()) {
+    throw Error("{} names no files, because {}", path, advice);
+  }
+  log_line(fmt::format("{} may lack files, because {}.", path, advice));
+}
+
 }  // namespace
 
 MeantFiles files_meant_by(const Strings& paths, std::string_view command) {
@@ -44,6 +60,7 @@ MeantFiles files_meant_by(const Strings& paths, std::string_view command) {
       throw Error("{} is a report of {}; {} takes binaries, directories, or a report of `gpuprobe run`", path,
                   report->command.str(), command);
     }
+    check_for_hidden_files(*report, path);
     if (report->driver && report->driver->library && report->driver->library->cuda_version) {
       const cuda::Version driver = *report->driver->library->cuda_version;
       meant.driver = std::min(meant.driver.value_or(driver), driver);

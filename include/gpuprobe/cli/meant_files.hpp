@@ -19,7 +19,8 @@ struct MeantFiles {
 };
 
 /// A path stands for itself, unless it is a report of `run`: then for the files whose PTX that program
-/// compiled. Throws Error, in the name of `command`, for any other report.
+/// compiled. Throws Error, in the name of `command`, for any other report, and for one whose files were
+/// all hidden by a warm JIT cache.
 MeantFiles files_meant_by(const Strings& paths, std::string_view command);
 
 }  // namespace gpuprobe::cli
