@@ -46,7 +46,7 @@ std::string warm_summary(const Report& report) {
     return "Nothing was compiled, because the cache could not keep the result.";
   }
   if (missing + compiled + failed == 0) {
-    return fmt::format("The cache is warm: it has all of the {}, which load in {}.", all,
+    return fmt::format("The cache is warm: it has {} of {}, and loading takes {}.", warm.modules.size(), all,
                        format_duration(load_time(warm)));
   }
   if (warm.mode == Warm::Mode::dry_run) {

@@ -40,7 +40,7 @@ TEST(WarmSummary, EachKindOfResult) {
           {"Nothing was compiled, because a worker failed.", [](Report& r) { r.failures = {{.gpu = 0}}; }},
           {"Nothing was compiled, because the cache could not keep the result.",
            [](Report& r) { r.warm = Warm{.refused = true, .modules = {WarmModule()}}; }},
-          {"The cache is warm: it has all of the 2 modules, which load in 20.0 ms.",
+          {"The cache is warm: it has 2 of 2 modules, and loading takes 20.0 ms.",
            warmed(Mode::check, {ModuleState::cached, ModuleState::cached})},
           {"The cache is not warm: it lacks 2 of 3 modules.",
            warmed(Mode::check, {ModuleState::cached, ModuleState::missing, ModuleState::failed})},
