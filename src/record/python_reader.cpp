@@ -33,6 +33,9 @@ PythonLayout::Runtime published_offsets(const ProcessMemory& memory, std::uint64
           memory.word(runtime + first_thread)};
 }
 
+/// From 3.13 a specialised call of a constructor has a frame of its own, which tracebacks leave out.
+bool is_constructor_shim(std::string_view file) { return file == "__init__"; }
+
 }  // namespace
 
 std::optional<PythonReader> PythonReader::open(int pid, ObjectFile& interpreter, std::uint64_t bias,
@@ -253,7 +256,9 @@ std::optional<std::vector<PythonReader::LiveFrame>> PythonReader::frames_of(int 
       if (code == nullptr) {
         return std::nullopt;
       }
-      frames.push_back({code, frame, instruction_offset(head, address)});
+      if (!is_constructor_shim(code->file)) {
+        frames.push_back({code, frame, instruction_offset(head, address)});
+      }
     }
     frame = field(layout_.frame.previous);
   }

@@ -1,5 +1,6 @@
 """`run` names imports and functions: in each CPython, in native code, and in a language's own compiler."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,19 @@ def needs_native_stacks(result):
 
 def site(text):
     return f"phases.py:{line_of('phases.py', text)}"
+
+
+def test_a_specialised_constructor_adds_no_frame(probe, python):
+    probe("run", "--record", "start.rec", "--", *script("construct_often.py", python=python))
+    recording = json.loads((probe.folder / "start.rec").read_text())
+    frames, stacks = recording["frames"], recording["stacks"]
+    callers = {
+        frames[stacks[node["caller"]]["frame"]]["function"]
+        for node in stacks
+        if frames[node["frame"]]["file"].endswith("construct_often.py")
+        and frames[node["frame"]]["function"].endswith("__init__")
+    }
+    assert callers == {"build"}
 
 
 def test_imports_functions_and_the_first_use_of_cuda(probe, python):
