@@ -3,6 +3,7 @@
 #include "gpuprobe/cli/reporting.hpp"
 #include "gpuprobe/report/file_identity.hpp"
 #include "gpuprobe/report/load.hpp"
+#include "gpuprobe/report/lookup.hpp"
 #include "gpuprobe/unpack/examine.hpp"
 #include "gpuprobe/util/terminal.hpp"
 
@@ -32,13 +33,13 @@ std::optional<report::Report> report_at(const std::string& path) {
 
 /// A report names only the files that were compiled, so a warm JIT cache hides the others.
 void check_for_hidden_files(const report::Report& report, const std::string& path) {
-  if (!report.run || report.run->cold || report.run->starts.empty() ||
-      report.run->starts.front().cache_hits == 0) {
+  const std::uint64_t cached = report::modules_cached_before(report);
+  if (cached == 0) {
     return;
   }
   const std::string advice =
       fmt::format("its start found {} in the JIT cache; make the report again with `gpuprobe run --cold`",
-                  counted(report.run->starts.front().cache_hits, "module"));
+                  counted(cached, "module"));
   if (report.files.empty()) {
     throw Error("{} names no files, because {}", path, advice);
   }

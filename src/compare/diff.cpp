@@ -153,6 +153,22 @@ RankedFacts file_facts(const Report& report, const Names& names) {
   return facts;
 }
 
+/// A start on a warm JIT cache does not show whether a file that it left uncompiled still needs JIT.
+std::vector<FactChange> file_changes(const Report& before, const Names& earlier, const Report& after,
+                                     const Names& later) {
+  constexpr const char* unknown = "unknown: warm JIT cache";
+  std::vector<FactChange> changes = changes_between(file_facts(before, earlier), file_facts(after, later));
+  for (FactChange& change : changes) {
+    if (!change.before && modules_cached_before(before) != 0) {
+      change.before = unknown;
+    }
+    if (!change.after && modules_cached_before(after) != 0) {
+      change.after = unknown;
+    }
+  }
+  return changes;
+}
+
 RankedFacts finding_facts(const Report& report, const Names& names) {
   // In format 1.0 several files can have one masked path. Their findings come in the order of the files.
   std::map<std::string_view, Strings> names_by_path;
@@ -223,7 +239,7 @@ Diff compare_reports(const Report& before, const Report& after) {
           .causes = cause_changes(before, after),
           .processes = process_changes(before, after),
           .setup = changes_between(setup_facts(before), setup_facts(after)),
-          .files = changes_between(file_facts(before, earlier), file_facts(after, later)),
+          .files = file_changes(before, earlier, after, later),
           .findings = changes_between(finding_facts(before, earlier), finding_facts(after, later))};
 }
 

@@ -205,6 +205,13 @@ const Start* failed_start(const Run& run) {
   return first_where(run.starts, [](const Start& start) { return start.exit_status != 0; });
 }
 
+std::uint64_t modules_cached_before(const Report& report) {
+  if (!report.run || report.run->cold || report.run->starts.empty()) {
+    return 0;
+  }
+  return report.run->starts.front().cache_hits;
+}
+
 Share share_of(const Start& start, Phase phase) {
   const Share* found = first_where(start.shares, [&](const Share& share) { return share.phase == phase; });
   return found != nullptr ? *found : Share{};

@@ -1,4 +1,4 @@
-"""`warm` and `retarget` take a report of `run` for the files that its start compiled."""
+"""`warm`, `retarget` and `diff` take from a report of `run` the files that its start compiled."""
 
 import subprocess
 import sys
@@ -47,3 +47,19 @@ def test_a_start_that_compiled_only_some_files_says_so(probe):
 def test_a_start_without_ptx_leaves_nothing_to_do(probe, command):
     probe("run", "--", KIT / "bare", save="run.json")
     assert probe(*command, "run.json").status == 0
+
+
+def test_diff_does_not_take_a_cached_file_for_a_cured_or_a_new_one(probe):
+    program = calling_library(probe, "libk.so")
+    probe("run", "--", *program, save="compiled.json")
+    probe("run", "--", *program, save="cached.json")
+    probe("run", "--", KIT / "bare", save="cured.json")
+
+    def file_change(before, after):
+        (change,) = probe("diff", before, after).report["diff"]["files"]
+        assert "libk.so" in change["name"]
+        return change
+
+    assert file_change("compiled.json", "cached.json")["after"] == "unknown: warm JIT cache"
+    assert file_change("cached.json", "compiled.json")["before"] == "unknown: warm JIT cache"
+    assert file_change("compiled.json", "cured.json")["after"] is None

@@ -64,6 +64,8 @@ const Curve* find_curve(const std::vector<Curve>& curves, Method method, Directi
 const Start* failed_start(const Run& run);
 /// Whether a start of `run` has a first death.
 bool has_death(const Report& report);
+/// The modules that the first start found in the JIT cache. `files` lacks the files that they came from.
+std::uint64_t modules_cached_before(const Report& report);
 /// A phase's part of one start; zero if it has none.
 Share share_of(const Start& start, Phase phase);
 /// The summed compile and load times of the modules that have them.
