@@ -1,6 +1,7 @@
 """Whatever ran before retarget still runs after it, and nothing is lost or widened."""
 
 import base64
+import contextlib
 import csv
 import hashlib
 import json
@@ -120,7 +121,12 @@ def test_of_two_runs_at_once_none_undoes_the_other(probe, app):
 
 
 def open_files(pid):
-    return [os.path.realpath(f"/proc/{pid}/fd/{fd}") for fd in os.listdir(f"/proc/{pid}/fd")]
+    """The process runs on, so it may close a file between the listing and the look at it."""
+    paths = []
+    for descriptor in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(FileNotFoundError):
+            paths.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return paths
 
 
 def test_a_copy_replaces_only_itself_or_its_input(probe, app):
