@@ -23,6 +23,12 @@ bool asks_to_stop(int signal) {
 
 int shell_status(const Exit& exit) { return exit.signal ? status_of_signal(*exit.signal) : exit.status; }
 
+/// A crash is dated before its core dump.
+Millis time_of_death(const Process& process) {
+  const bool crashed = process.exit && process.exit->signal && !asks_to_stop(*process.exit->signal);
+  return crashed ? std::min(process.dying_since.value_or(process.end), process.end) : process.end;
+}
+
 }  // namespace
 
 bool starts_in_main_script(const Recording& recording, StackId python) {
@@ -81,19 +87,20 @@ bool Deaths::is_in_main_script(const Moment* moment) const {
   return moment != nullptr && starts_in_main_script(recording_, moment->sample->python);
 }
 
-/// A sample stands until the next, which on a busy machine can be long. So only those count that were taken
-/// afterwards, and only up to the exit that the tracer saw.
+/// A sample stands until the next, which on a busy machine can be long. So only those count that were read
+/// afterwards, and only up to a fatal signal or the exit that the tracer saw.
 bool Deaths::carried_on(std::size_t process, Millis since) const {
   const Process& own = recording_.processes[process];
-  Interval rest{since, std::min(own.end, until_)};
+  Interval rest{since, std::min({own.end, own.dying_since.value_or(own.end), until_})};
   for (const TracedProgram& program : recording_.programs) {
     if (program.pid == own.pid && program.start <= since && program.end >= since) {
       rest.end = std::min(rest.end, program.end.value());
     }
   }
   const auto is_more_work = [&](const Moment& moment) {
-    return moment.sample->at > since &&
-           (own.python ? is_in_main_script(&moment) : moment.weight == Weight::working);
+    const bool is_later =
+        moment.sample->at > since || moment.sample->at == own.last_words.value().next_sample;
+    return is_later && (own.python ? is_in_main_script(&moment) : moment.weight == Weight::working);
   };
   // A script's work is done by its children.
   const auto is_later_step = [&](std::size_t child) {
@@ -134,7 +141,7 @@ std::optional<Death> Deaths::examine(std::size_t process) const {
   if (own.exit && !own.exit->failed()) {
     return std::nullopt;
   }
-  Death death{process, std::min(own.end, recording_.wall)};
+  Death death{process, std::min(time_of_death(own), recording_.wall)};
   if (const auto& words = own.last_words) {
     const Millis raised = words->raised.value_or(words->written);
     if (words->error.exception && !carried_on(process, raised)) {

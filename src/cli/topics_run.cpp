@@ -92,8 +92,9 @@ Topic deaths_topic() {
               {"The last error",
                fmt::format("The last Python or C++ exception, or else the last lines, in the last {} that "
                            "the process wrote to stderr. A traceback that goes to a file or pipe counts too. "
-                           "Go, Rust and static programs bypass glibc, so theirs is not seen.",
-                           format_bytes(inject::error_ring_size))},
+                           "It does not count if the process ran on for over {}, apart from its exit or core "
+                           "dump. Go, Rust and static programs bypass glibc, so theirs is not seen.",
+                           format_bytes(inject::error_ring_size), seconds_text(time_to_fail))},
               {"Exit statuses",
                "They come from the parent's waitpid, from the zombie, or from Linux 6.15 on from a pidfd. If "
                "all three miss it, the status is unknown."},

@@ -73,6 +73,15 @@ std::string text_in_ring(const LogEntry& entry) {
   return std::string(entry.text.substr(oldest)) + std::string(entry.text.substr(0, oldest));
 }
 
+std::optional<Millis> first_sample_read_after(const Process& process, Millis time) {
+  if (process.threads.empty()) {
+    return std::nullopt;
+  }
+  const ThreadSample* first = first_where(
+      process.threads.front().samples, [&](const ThreadSample& sample) { return sample.last_read > time; });
+  return first != nullptr ? std::optional(first->at) : std::nullopt;
+}
+
 void add_last_words(const LogEntry& entry, Recording& recording) {
   Process* process = entry.text.empty() ? nullptr : process_at(recording, entry.pid, entry.start);
   const std::string text = process != nullptr ? text_in_ring(entry) : "";
@@ -81,6 +90,7 @@ void add_last_words(const LogEntry& entry, Recording& recording) {
     return;
   }
   LastWords words{.error = *error, .written = std::min(entry.end.value_or(entry.start), recording.wall)};
+  words.next_sample = first_sample_read_after(*process, words.written);
   if (error->exception) {
     words.last_line = report::parse_last_error(split(text, "\r\n").back());
   }

@@ -251,10 +251,12 @@ ThreadSample ProcessWatcher::observe(int tid, WatchedThread& thread, const Threa
     if (tools_.read_stacks && !tools_.kernel_shows_calls) {
       sample.python = python_stack(thread, last.python, now);
     }
+    sample.last_read = tools_.now();
     return sample;
   }
   const auto call = parse_blocked_call(*call_text);
   sample.python = python_stack(thread, last.python, now);
+  sample.last_read = tools_.now();
   if (!call) {
     sample.collecting =
         sample.python != no_stack && image_->python() != nullptr && image_->python()->is_collecting_garbage();
@@ -325,6 +327,7 @@ bool ProcessWatcher::sample_thread(int tid, WatchedThread& thread, const Interva
     threads_changed_ = true;
     return false;
   }
+  samples.back().last_read = sample.last_read;
   if (schedule) {
     count_schedule(*schedule, tick.end - tick.start, is_new, thread, samples.back());
   } else if (sample.state == ThreadState::running) {
@@ -358,6 +361,12 @@ bool ProcessWatcher::sample(Millis now, std::vector<int>& children) {
   const auto status = execution_status_of(pid_);
   if (!status || status->started != status_.started || status->has_ended()) {
     return false;
+  }
+  if (!status->signalled) {
+    process().dying_since.reset();
+  } else if (!process().dying_since) {
+    process().dying_since = tools_.now();
+    return true;  // a sample now would date from before its death
   }
   const bool new_stack = status->stack_address != status_.stack_address && status->stack_address != 0;
   // Under gVisor a fork is told by its likeness to its parent, which ends with the parent too.

@@ -70,6 +70,7 @@ std::optional<ProcessStatus> status_of(int pid, const std::string& task) {
   };
   constexpr unsigned exiting_flag = 0x4;
   constexpr unsigned forked_without_exec = 0x40;
+  constexpr unsigned signalled_flag = 0x400;
   const std::string text = read_proc(pid, task + "stat").value_or("");
   const Strings fields = split(std::string_view(text).substr(text.rfind(')') + 1), " ");
   if (fields.size() <= start_of_stack) {
@@ -82,7 +83,8 @@ std::optional<ProcessStatus> status_of(int pid, const std::string& task) {
                        .started = parse_integer<std::uint64_t>(fields[start_time]).value_or(0),
                        .stack_address = parse_integer<std::uint64_t>(fields[start_of_stack]).value_or(0),
                        .forked = (task_flags & forked_without_exec) != 0,
-                       .exiting = (task_flags & exiting_flag) != 0};
+                       .exiting = (task_flags & exiting_flag) != 0,
+                       .signalled = (task_flags & signalled_flag) != 0};
 }
 
 std::optional<ProcessStatus> execution_status_of(int pid) {

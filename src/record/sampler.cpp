@@ -27,7 +27,15 @@ Sampler::Sampler(Recording& recording, LimitWatcher& limits, const SamplerOption
       network_(recording),
       places_(recording),
       limits_(limits),
-      tools_{recording, stacks_, objects_, unwinder_, waits_, blockages_, places_, options.read_stacks} {
+      tools_{recording,
+             stacks_,
+             objects_,
+             unwinder_,
+             waits_,
+             blockages_,
+             places_,
+             [this] { return now(); },
+             options.read_stacks} {
   if (!options.read_stacks) {
     tools_.note_limit(report::SamplingLimit::switched_off, "--no-sampling");
   }

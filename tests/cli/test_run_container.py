@@ -18,7 +18,8 @@ from support.terminal import on_terminal
 
 PROGRAMS = ["-v", f"{ROOT / 'tests/programs/container'}:/programs:ro"]
 SLOW_CUDA = [*FAKE_DRIVER, "-e", "FAKE_CUDA=delay.cuInit=300"]
-ASLEEP = [BASE, "python3", "-c", "import time; print('asleep', flush=True); time.sleep(600)"]
+# The first sleep gives the sampler time to see which Python it is.
+ASLEEP = [BASE, "python3", "-c", "import time; time.sleep(0.5); print('asleep', flush=True); time.sleep(600)"]
 # gpuprobe's copy is then the first that the kernel kills.
 DOOMED = "open('/proc/1/oom_score_adj', 'w').write('1000'); "
 

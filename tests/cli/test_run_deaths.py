@@ -2,6 +2,8 @@
 
 import json
 import os
+import pathlib
+import resource
 import signal
 import subprocess
 import sys
@@ -199,6 +201,37 @@ except RuntimeError: traceback.print_exc()
 time.sleep(3)
 os.abort()"""
     assert death(run_python(probe, code))["error"] is None
+
+
+def test_a_retry_loop_survives_what_it_logs_though_each_sample_shows_the_same_sleep(probe):
+    code = """import os, time
+for pause in (0.5, 3):
+    os.write(2, b"CUDA out of memory, trying again\\n"); time.sleep(pause)
+os.abort()"""
+    result = run_python(probe, code)
+    assert death(result)["error"] is None
+    assert "gpu-out-of-memory" not in result.problems
+
+
+@pytest.mark.parametrize("thread", ["crash()", "threading.Thread(target=crash).start(); time.sleep(60)"])
+def test_a_slow_core_dump_is_no_sign_that_the_process_survived_its_error(probe, thread):
+    if pathlib.Path("/proc/sys/kernel/core_pattern").read_text().startswith(("|", "/", "@")):
+        pytest.skip("core dumps go outside the test's folder")
+    if resource.getrlimit(resource.RLIMIT_CORE)[1] != resource.RLIM_INFINITY:
+        pytest.skip("core dumps are limited")
+    # The kernel takes seconds to walk these 100 GiB, and writes only the few pages that were touched.
+    code = f"""import mmap, os, resource, threading, time
+resource.setrlimit(resource.RLIMIT_CORE, (64 << 20, -1))
+regions = [mmap.mmap(-1, 1 << 30, flags=mmap.MAP_PRIVATE) for _ in range(100)]
+for region in regions: region[0] = 1
+def crash():
+    os.write(2, b"CUDA error: an illegal memory access was encountered\\n")
+    os.abort()
+{thread}"""
+    failure = death(run_python(probe, code))
+    for core in probe.folder.glob("core*"):
+        core.unlink()
+    assert "illegal memory access" in failure["error"]["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "gpuprobe/record/blockages.hpp"
 #include "gpuprobe/record/channels.hpp"
 #include "gpuprobe/record/exits.hpp"
@@ -21,6 +23,8 @@ struct SamplingTools {
   WaitFinder& waits;
   BlockageFinder& blockages;
   PlaceTable& places;
+  /// The recording's clock. On a busy machine a tick can reach a process long after it began.
+  std::function<Millis()> now;
   /// Without it, only whether each thread runs is recorded.
   bool read_stacks = true;
   /// Without it, as under gVisor, a thread has only its state and its Python stack.

@@ -28,6 +28,8 @@ struct ProcessStatus {
   bool forked = false;
   /// The kernel is taking it down, which can last long for a process with a GPU or much memory.
   bool exiting = false;
+  /// It has taken a fatal signal, as a thread also does when another exits or calls exec.
+  bool signalled = false;
 
   [[nodiscard]] bool has_ended() const { return (state == 'Z' && threads <= 1) || state == 'X'; }
 };

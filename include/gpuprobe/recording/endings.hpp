@@ -13,12 +13,15 @@ struct LastWords {
   std::optional<Millis> raised;
   /// Beside an exception, in case that was only logged: the very last line.
   std::optional<report::LastError> last_line;
+  /// The time of the main thread's first sample that was read after the words. It can have begun before them.
+  std::optional<Millis> next_sample;
 
   static void fields(auto& self, auto&& visit) {
     visit("error", self.error, "");
     visit("written_ms", self.written, "");
     visit("raised_ms", self.raised, "");
     visit("last_line", self.last_line, "");
+    visit("next_sample_ms", self.next_sample, "");
   }
 };
 

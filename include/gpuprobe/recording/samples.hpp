@@ -92,6 +92,8 @@ struct ThreadSample {
   std::uint32_t sleeps = 0;
   /// Python's garbage collector is at work.
   bool collecting = false;
+  /// When the sampler last read it, which is later than the tick that `at` names. It is not stored.
+  Millis last_read{};
 
   static void fields(auto& self, auto&& visit) {
     visit("at_ms", self.at, "");
@@ -257,6 +259,8 @@ struct Process {
   int place = 0;
   /// Nothing if it outlived the recording, or if its end was not seen.
   std::optional<Exit> exit;
+  /// When it was first seen to have taken a fatal signal. A core dump can put its end minutes later.
+  std::optional<Millis> dying_since;
   /// Kept only if neither it nor the start succeeded.
   std::optional<LastWords> last_words;
   std::optional<JobFacts> job;
@@ -284,6 +288,7 @@ struct Process {
     visit("inner_pid", self.inner_pid, "");
     visit("place", self.place, "");
     visit("exit", self.exit, "");
+    visit("dying_since_ms", self.dying_since, "");
     visit("last_words", self.last_words, "");
     visit("job", self.job, "");
     visit("moving_data", self.moving_data, "");
