@@ -40,7 +40,10 @@ void describe_surroundings(const Environment& environment, const Strings& object
   }
   process.environment = environment;
   std::erase_if(process.environment, [](const auto& variable) { return !bears_on_start(variable.first); });
-  process.directory = read_proc_link(process.pid, "cwd");
+  // It may have ended since its environment was read.
+  if (const std::string directory = read_proc_link(process.pid, "cwd"); !directory.empty()) {
+    process.directory = directory;
+  }
   const std::string preloads = get_variable(environment, "LD_PRELOAD").value_or("") + " " +
                                read_system_file("/etc/ld.so.preload").value_or("");
   for (const auto& preload : split(preloads, " :\n")) {
