@@ -94,7 +94,8 @@ def test_an_orphan_of_an_earlier_start(probe):
         with open(f"/proc/{pid}/stat") as stat:
             if stat.read().rpartition(")")[2].split()[1] != "1":
                 pytest.skip("orphans are adopted by a subreaper here")
-        result = run(probe, "gpu", 60, fake=f"{TAKEN};first_pid={pid}")
+        # As with a real driver, the start lasts long enough for a sample to show its directory.
+        result = run(probe, "gpu", 60, fake=f"{TAKEN};first_pid={pid};delay.cuInit=300")
     assert "an orphan of an earlier start" in result.report["summary"]
     assert result.finding("gpu-out-of-memory")["commands"] == [f"kill {pid}"]
 
