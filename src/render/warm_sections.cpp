@@ -35,14 +35,14 @@ void add_warm_sections(const Report& report, Document& document) {
   Section section{"Modules"};
   constexpr std::size_t most_rows = 40;
   add_table(section, table, most_rows);
+  const std::string workers =
+      warm.jobs == 1 ? "1 process" : fmt::format("up to {} processes at once", warm.jobs);
   Strings notes;
   if (longest > Millis{}) {
-    notes.push_back(fmt::format("Up to {} compiled at once; the longest module took {}.",
-                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
-                                format_duration(longest)));
+    notes.push_back(
+        fmt::format("It compiled in {}; the longest module took {}.", workers, format_duration(longest)));
   } else if (warm.mode == Warm::Mode::dry_run && warm.needed_bytes != 0) {
-    notes.push_back(fmt::format("Up to {} would compile at once, and add about {} to the cache.",
-                                counted(static_cast<std::uint64_t>(warm.jobs), "process"),
+    notes.push_back(fmt::format("It would compile in {}, and add about {} to the cache.", workers,
                                 format_bytes(warm.needed_bytes)));
   }
   if (report.cache && report.cache->path) {
