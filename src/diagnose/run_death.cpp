@@ -43,6 +43,19 @@ std::string death_reason(const StartFailure& failure) {
   return reason;
 }
 
+constexpr std::string_view no_outside_cause = "gpuprobe found no GPU fault or resource limit behind it.";
+
+std::string exception_remedy(const StartFailure& failure) {
+  if (const auto& place = failure.error.value().place) {
+    return fmt::format("Debug the error in {}. {}", *place, no_outside_cause);
+  }
+  if (failure.signal == SIGABRT) {
+    return "Nothing caught this C++ exception. To see where it is thrown, run the program in gdb and type "
+           "`backtrace` after the abort.";
+  }
+  return fmt::format("Start from its message. {}", no_outside_cause);
+}
+
 std::string death_remedy(const StartFailure& failure) {
   if (failure.is_about(ErrorTopic::duplicate_gpu)) {
     return "NCCL needs one GPU for each rank. Start no more ranks than there are GPUs, and call "
@@ -54,7 +67,7 @@ std::string death_remedy(const StartFailure& failure) {
            "server that it was connected to.";
   }
   if (failure.error && failure.error->exception) {
-    return "Fix the error" + (failure.error->place ? " in " + *failure.error->place : "") + ".";
+    return exception_remedy(failure);
   }
   if (failure.exit_status == 0) {
     return "Make every rank reach the same collectives and barriers before it exits.";
@@ -71,7 +84,7 @@ std::string death_remedy(const StartFailure& failure) {
   if (failure.signal) {
     return "Get the stack of the crash: from a core file, from gdb, or for Python with PYTHONFAULTHANDLER=1.";
   }
-  return failure.error ? "Fix the error in its message."
+  return failure.error ? fmt::format("Start from its message. {}", no_outside_cause)
                        : "gpuprobe saw no message from it on stderr. See its other output, or its log file.";
 }
 

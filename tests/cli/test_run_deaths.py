@@ -67,6 +67,15 @@ def test_the_last_words_of_native_code(probe, way, exception, message, flags):
     assert death(result)["error"]["message"].endswith(message)
 
 
+def test_gdb_shows_where_an_uncaught_exception_is_thrown_as_the_remedy_says(probe):
+    program = probe.build("last_words.cpp", "app", "-g")
+    assert "type `backtrace` after the abort" in probe("run", "--", program, "throw").finding("process-died")["remedy"]
+    needs_to_work_alone(probe, "gdb", "-batch", "-nx", "-ex", "starti", program)
+    gdb = ["gdb", "-batch", "-nx", "-ex", "run", "-ex", "backtrace", "--args", program, "throw"]
+    stack = subprocess.run(gdb, capture_output=True, text=True).stdout
+    assert "last_words.cpp:" in stack.partition("__cxa_throw")[2]
+
+
 def test_a_bad_pointer_to_stderr_is_the_kernels_to_refuse(probe):
     result = probe("run", "--", probe.build("last_words.cpp", "app"), "bad-pointer")
     assert (result.status, death(result)["error"]) == (4, None)
