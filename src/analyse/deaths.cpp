@@ -23,10 +23,11 @@ bool asks_to_stop(int signal) {
 
 int shell_status(const Exit& exit) { return exit.signal ? status_of_signal(*exit.signal) : exit.status; }
 
-/// A crash is dated before its core dump.
+/// A death is dated before its core dump.
 Millis time_of_death(const Process& process) {
-  const bool crashed = process.exit && process.exit->signal && !asks_to_stop(*process.exit->signal);
-  return crashed ? std::min(process.dying_since.value_or(process.end), process.end) : process.end;
+  const std::optional<int> signal = process.exit ? process.exit->signal : std::nullopt;
+  const bool may_dump_core = signal && (signal == SIGQUIT || !asks_to_stop(*signal));
+  return may_dump_core ? std::min(process.dying_since.value_or(process.end), process.end) : process.end;
 }
 
 }  // namespace
@@ -89,7 +90,7 @@ bool Deaths::is_in_main_script(const Moment* moment) const {
 
 /// A sample stands until the next, which on a busy machine can be long. So only those count that were read
 /// afterwards, and only up to a fatal signal or the exit that the tracer saw.
-bool Deaths::carried_on(std::size_t process, Millis since) const {
+bool Deaths::carried_on(std::size_t process, const LastWords& words, Millis since) const {
   const Process& own = recording_.processes[process];
   Interval rest{since, std::min({own.end, own.dying_since.value_or(own.end), until_})};
   for (const TracedProgram& program : recording_.programs) {
@@ -98,8 +99,7 @@ bool Deaths::carried_on(std::size_t process, Millis since) const {
     }
   }
   const auto is_more_work = [&](const Moment& moment) {
-    const bool is_later =
-        moment.sample->at > since || moment.sample->at == own.last_words.value().next_sample;
+    const bool is_later = moment.sample->at > since || moment.sample->at == words.next_sample;
     return is_later && (own.python ? is_in_main_script(&moment) : moment.weight == Weight::working);
   };
   // A script's work is done by its children.
@@ -144,9 +144,9 @@ std::optional<Death> Deaths::examine(std::size_t process) const {
   Death death{process, std::min(time_of_death(own), recording_.wall)};
   if (const auto& words = own.last_words) {
     const Millis raised = words->raised.value_or(words->written);
-    if (words->error.exception && !carried_on(process, raised)) {
+    if (words->error.exception && !carried_on(process, *words, raised)) {
       death = {process, raised, words->error};
-    } else if (!carried_on(process, words->written)) {
+    } else if (!carried_on(process, *words, words->written)) {
       death.error = words->error.exception ? words->last_line : words->error;
       death.at = own.exit && !own.exit->signal ? words->written : death.at;
     }

@@ -36,8 +36,9 @@ std::string Slice::group() const {
 }
 
 bool Slice::shows_activity() const {
-  return view != nullptr && (view->moment.call != nullptr || view->python_stack != no_stack ||
-                             view->moment.sample->native != no_stack);
+  return view != nullptr && !dying &&
+         (view->moment.call != nullptr || view->python_stack != no_stack ||
+          view->moment.sample->native != no_stack);
 }
 
 std::string Slice::activity() const {
@@ -75,6 +76,21 @@ void Slicer::cut(const Interval& time, const Path& path,
     return visit({.time = time, .task = {.kind = cause_without_threads(recording_, time.start)}});
   }
   const PathView view = view_of(recording_, views_, path, time.start);
+  const Millis death = std::clamp(view.process.dying_since.value_or(time.end), time.start, time.end);
+  if (death > time.start) {
+    cut_living({time.start, death}, view, visit);
+  }
+  // Its stack still shows the function that crashed, but the time is the kernel's.
+  if (death < time.end) {
+    visit({.time = {death, time.end},
+           .view = &view,
+           .task = {.kind = CauseKind::host_work, .name = "exit or core dump"},
+           .dying = true});
+  }
+}
+
+void Slicer::cut_living(const Interval& time, const PathView& view,
+                        const std::function<void(const Slice&)>& visit) const {
   Slice slice{.time = time, .view = &view, .task = tasks_.task_of(view), .state = view.moment.state};
   if (slice.state != WaitedFor::nothing) {
     slice.wait = describe_wait(recording_, view);

@@ -44,7 +44,7 @@ class Deaths {
   template <class Share>
   [[nodiscard]] Millis time_in(std::size_t process, Interval time, Share share) const;
   [[nodiscard]] bool is_in_main_script(const Moment* moment) const;
-  [[nodiscard]] bool carried_on(std::size_t process, Millis since) const;
+  [[nodiscard]] bool carried_on(std::size_t process, const LastWords& words, Millis since) const;
   [[nodiscard]] std::optional<std::size_t> signal_sender(const Death& death) const;
   [[nodiscard]] std::optional<Death> examine(std::size_t process) const;
 

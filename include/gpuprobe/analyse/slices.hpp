@@ -14,6 +14,8 @@ struct Slice {
   WaitedFor state = WaitedFor::nothing;
   /// What was waited for and where, unless the thread could run.
   LongWait wait;
+  /// The process has taken a fatal signal.
+  bool dying = false;
 
   [[nodiscard]] Millis duration() const { return time.end - time.start; }
   /// Whether it is listed under its state, and not under its task.
@@ -34,10 +36,13 @@ class Slicer {
   Slicer(const Recording& recording, StackViews& views, const DataFiles& files, const JitSources& jit)
       : recording_(recording), views_(views), tasks_(recording, views, files, jit) {}
 
-  /// Visits one slice, or two if the last thread waited for a core in a part of the time.
+  /// Visits one slice, or more if the last thread waited for a core or was dying in a part of the time.
   void cut(const Interval& time, const Path& path, const std::function<void(const Slice&)>& visit) const;
 
  private:
+  void cut_living(const Interval& time, const PathView& view,
+                  const std::function<void(const Slice&)>& visit) const;
+
   const Recording& recording_;
   StackViews& views_;
   Tasks tasks_;

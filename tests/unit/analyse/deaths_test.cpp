@@ -37,5 +37,23 @@ TEST(LastError, OutlastsACoreDump) {
   EXPECT_EQ(failure.at, Millis(510));
 }
 
+TEST(CoreDump, ComesAfterADeathBySigquit) {
+  RecordingBuilder built = aborted_script();
+  built.recording.signal = SIGQUIT;
+  built.recording.processes[0].exit = Exit{.signal = SIGQUIT};
+  built.recording.processes[0].dying_since = Millis(510);
+  EXPECT_EQ(start_of(built).failure.value().at, Millis(510));
+}
+
+TEST(CoreDump, IsNoTimeOfTheFunctionThatCrashed) {
+  RecordingBuilder built = aborted_script();
+  built.recording.processes[0].dying_since = Millis(1000);
+  const Start start = start_of(built);
+  EXPECT_EQ(cause_times(start.profile.value())
+                .at(fmt::format("{}: exit or core dump", cause_label(CauseKind::host_work))),
+            4000);
+  EXPECT_THAT(start.failure.value().activity.value(), testing::Not(testing::HasSubstr("core dump")));
+}
+
 }  // namespace
 }  // namespace gpuprobe::analyse
