@@ -9,6 +9,7 @@ import concurrent.futures
 import contextlib
 import json
 import os
+import pathlib
 import re
 import shlex
 import shutil
@@ -18,7 +19,8 @@ import subprocess
 import sys
 import time
 import urllib.request
-from statistics import median
+from statistics import mean, median
+from typing import NamedTuple
 
 from benchmarks.gpu import ratio
 
@@ -26,6 +28,12 @@ from support import starts
 from support.harness import PROGRAM, ROOT, Result, eventually
 
 TIMERS = {"torch.compile": "torch.compile took", "CUDA graph capture": "Graph capturing finished"}
+
+
+class TimedStart(NamedTuple):
+    seconds: float
+    completion: str
+    tokens_a_second: float
 
 
 class Server:
@@ -71,7 +79,7 @@ class Server:
         return subprocess.Popen(["sh", "-ec", "\n".join(lines)], env=env, cwd=self.probe.folder, **options)
 
     def measure(self, settings):
-        """Starts it in a plain shell. Returns the seconds to ready, a completion, and the tokens a second."""
+        """Starts it in a plain shell."""
         assert not self.is_up(), f"{self.url} answers already"
         begun = time.monotonic()
         lines = [*settings, f"exec {shlex.join(self.command)}"]
@@ -80,7 +88,7 @@ class Server:
                 eventually(lambda: process.poll() is not None or self.is_up(), 1800)
                 seconds = time.monotonic() - begun
                 text = self.complete("The capital of France is", 32)["choices"][0]["text"]
-                return seconds, text, median(self.tokens_a_second() for _ in range(3))
+                return TimedStart(seconds, text, median(self.tokens_a_second() for _ in range(3)))
             finally:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGTERM)
@@ -132,32 +140,41 @@ def exported(lines):
     return set(re.findall(r"^export (\w+)=", "\n".join(lines), re.MULTILINE))
 
 
-def what_if(server):
-    probe = server.probe
-    cold, text, throughput = server.measure([])
-    print(f"cold, without gpuprobe: {cold:.1f} s and {throughput:.0f} tokens a second")
-    result = probe("run", "--what-if", *server.until, "--", *server.command, env=server.new_container(), timeout=3600)
-    print(result.err[result.err.index("gpuprobe: start 1") :])
-    ratio("--what-if's seconds against a cold start (goal: 5 or less)", result.seconds, cold)
+def timed_start(server, settings, name):
+    start = server.measure(settings)
+    print(f"{name}, without gpuprobe: {start.seconds:.1f} s and {start.tokens_a_second:.0f} tokens a second")
+    return start
 
-    lines = [line.strip() for line in starts.printed_shell_lines(result.err).splitlines()]
-    lines[0] = f"CACHE={probe.folder}/kept"
+
+def check_lines(server, lines, promised):
+    """A host's speed can halve within minutes, so the cold start lies between those with the lines.
+    Returns the lines without the one that fills the caches."""
+    lines = [f"CACHE={server.probe.folder}/kept", *lines[1:]]
     assert server.shell(lines, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait() == 0
     settings = lines[:-1]
-    times, texts, throughputs = zip(*(server.measure(settings) for _ in range(3)))
-    print(
-        "with the lines:",
-        [round(seconds, 1) for seconds in times],
-        "s and",
-        list(map(round, throughputs)),
-        "tokens a second",
-    )
-    promised = result.report["run"]["what_if"]["best"]["time"]["after_ms"] / 1000
-    ratio("the cold start's seconds against those with the lines (goal: 3.5 or more)", cold, median(times))
-    ratio("those against the promise (goal: 0.85 to 1.15)", median(times), promised)
-    ratio("tokens a second with the lines against before (goal: 1)", median(throughputs), throughput)
-    print("the same completion:", set(texts) == {text}, sorted({text, *texts}))
     print("set by the lines:", sorted(exported(settings)))
+    first = timed_start(server, settings, "with the lines")
+    cold = timed_start(server, [], "cold")
+    second = timed_start(server, settings, "with the lines")
+    seconds = mean([first.seconds, second.seconds])
+    throughput = mean([first.tokens_a_second, second.tokens_a_second])
+    ratio("the cold start's seconds against those with the lines (goal: 3.5 or more)", cold.seconds, seconds)
+    ratio("those against the promise (goal: 0.85 to 1.15)", seconds, promised["after_ms"] / 1000)
+    ratio("the host's drift: the cold start against the baseline", cold.seconds, promised["before_ms"] / 1000)
+    ratio("tokens a second with the lines against without (goal: 1)", throughput, cold.tokens_a_second)
+    completions = {first.completion, cold.completion, second.completion}
+    print("the same completion:", len(completions) == 1, sorted(completions))
+    return settings
+
+
+def what_if(server):
+    cold = timed_start(server, [], "cold")
+    words = ["--what-if", *server.until, "--", *server.command]
+    result = server.probe("run", *words, env=server.new_container(), timeout=3600)
+    print(result.err[result.err.index("gpuprobe: start 1") :])
+    ratio("--what-if's seconds against a cold start (goal: 5 or less)", result.seconds, cold.seconds)
+    lines = [line.strip() for line in starts.printed_shell_lines(result.err).splitlines()]
+    settings = check_lines(server, lines, result.report["run"]["what_if"]["best"]["time"])
     check_explanation(server, settings, "warm")
 
 
@@ -171,6 +188,12 @@ def vllm_cold(probe):
 
 def vllm(probe):
     what_if(real_server(probe))
+
+
+def vllm_lines(probe):
+    """Only the lines, from the report of an earlier `inference.vllm` that WHAT_IF_REPORT names."""
+    best = json.loads(pathlib.Path(os.environ["WHAT_IF_REPORT"]).read_text())["run"]["what_if"]["best"]
+    check_lines(real_server(probe), best["shell"]["commands"], best["time"])
 
 
 def stand_in(probe):
