@@ -8,6 +8,8 @@ namespace gpuprobe::render {
 namespace {
 
 constexpr double least_share_left = 0.05;
+/// As a share of the promised time.
+constexpr double notable_range = 0.15;
 
 std::string baseline_text(const StartTrials& what_if) {
   Strings sentences{fmt::format("The command was started {}.",
@@ -38,6 +40,21 @@ std::string baseline_text(const StartTrials& what_if) {
   return join(sentences, " ");
 }
 
+/// Whether no effect was seen, and none could have been.
+bool is_lost_in_noise(const StartTrial& trial) {
+  if (trial.outcome != TrialOutcome::no_effect || !trial.time) {
+    return false;
+  }
+  if (!trial.cause) {
+    return trial.time->noise > trial.at_most;
+  }
+  const Comparison& cause = *trial.cause;
+  if (cause.change == Change::faster) {
+    return trial.time->noise >= cause.before - cause.after;
+  }
+  return cause.before > Millis{} && cause.noise >= cause.before;
+}
+
 std::string outcome_text(const StartTrial& trial) {
   const Comparison time = trial.time.value_or(Comparison());
   switch (trial.outcome) {
@@ -46,7 +63,7 @@ std::string outcome_text(const StartTrial& trial) {
     case TrialOutcome::slower:
       return "costs " + format_duration(time.after - time.before);
     case TrialOutcome::no_effect:
-      return "no effect";
+      return is_lost_in_noise(trial) ? "cannot tell" : "no effect";
     case TrialOutcome::failed:
       return "failed";
     case TrialOutcome::not_ready:
@@ -115,12 +132,12 @@ void add_remarks(const StartTrial& trial, Section& section) {
     section.blocks.emplace_back(Paragraph{fmt::format("With {}, {}.{}", trial.label, trial.note, output)});
   } else if (trial.outcome == TrialOutcome::saves && trial.price && trial.time) {
     append(section.blocks, priced_remedy(trial.label, *trial.time, *trial.price, trial.commands));
-  } else if (trial.outcome == TrialOutcome::no_effect && trial.time && !trial.cause &&
-             trial.time->noise > trial.at_most) {
+  } else if (is_lost_in_noise(trial)) {
+    const Millis most = trial.cause ? trial.cause->before : trial.at_most;
     section.blocks.emplace_back(
-        Paragraph{fmt::format("For {}, the noise is more than the {} that it could save. A quieter "
+        Paragraph{fmt::format("For {}, the noise hides the {} that it could save. A quieter "
                               "machine, or more time, would tell.",
-                              trial.label, format_duration(trial.at_most))});
+                              trial.label, format_duration(most))});
   }
 }
 
@@ -142,9 +159,27 @@ Section trials_section(const StartTrials& what_if) {
   return section;
 }
 
+bool is_applied(const StartTrial& trial) { return trial.outcome == TrialOutcome::saves && !trial.price; }
+
+/// The starts whose median is the promise.
+Samples promised_starts(const StartTrials& what_if) {
+  if (what_if.combined) {
+    return what_if.combined->samples;
+  }
+  const StartTrial* only = first_where(what_if.trials, is_applied);
+  return only != nullptr ? only->samples : Samples();
+}
+
 std::string promise_text(const StartTrials& what_if, const BestStart& best) {
   Strings sentences{fmt::format("With {}, a new container takes {} instead of {}.", listing(best.remedies),
                                 format_duration(best.time.after), format_duration(best.time.before))};
+  if (const Samples starts = promised_starts(what_if); !starts.empty()) {
+    const auto [fastest, slowest] = std::minmax_element(starts.begin(), starts.end());
+    if (*slowest - *fastest > notable_range * best.time.after) {
+      sentences.push_back(fmt::format("That is a median: the starts took from {} to {}.",
+                                      format_duration(*fastest), format_duration(*slowest)));
+    }
+  }
   if (best.time.change == Change::inconclusive) {
     sentences.emplace_back("That difference is inside the noise, but the time of its causes is gone.");
   }
@@ -187,8 +222,7 @@ Section recipe_section(const StartTrials& what_if, const BestStart& best) {
 /// Whether a remedy that is not in the recipe bears on a notable part of what is left.
 bool has_unused_remedy(const StartTrials& what_if, const BestStart& best) {
   return any_where(what_if.trials, [&](const StartTrial& trial) {
-    const bool is_applied = trial.outcome == TrialOutcome::saves && !trial.price;
-    return !is_applied && trial.at_most >= least_share_left * best.time.after;
+    return !is_applied(trial) && trial.at_most >= least_share_left * best.time.after;
   });
 }
 

@@ -257,13 +257,21 @@ class Experiment {
     }
   }
 
+  /// The starts without the remedy come last, so one more with it shows whether the machine has got faster.
+  bool costs_time(const Step& step) {
+    if (!sample_up_to(samples_to_reject, step.from, Need::optional) ||
+        evidence_.outcome(step) != TrialOutcome::slower) {
+      return false;
+    }
+    sample(step.to, Need::optional);
+    return evidence_.outcome(step) == TrialOutcome::slower;
+  }
+
   /// A setting can remove its cause and cost more elsewhere, which the savings of the others would hide.
   void drop_those_that_cost_time() {
     for (const std::size_t remedy : Choice(chosen_)) {
       const Step step{without(chosen_, remedy), chosen_};
-      if (chosen_ones_save() && !step.from.empty() && remedies_[remedy].folders.empty() &&
-          sample_up_to(samples_to_reject, step.from, Need::optional) &&
-          evidence_.outcome(step) == TrialOutcome::slower) {
+      if (chosen_ones_save() && !step.from.empty() && remedies_[remedy].folders.empty() && costs_time(step)) {
         steps_[remedy] = step;
         chosen_ = step.from;
       }
@@ -335,11 +343,13 @@ class Experiment {
     if (trial.time && remedy.price && !step.from.empty()) {
       trial.note = fmt::format("The times of {} are on top of the remedies without a cost.", remedy.label);
     }
-    if (!trial.time || remedy.price) {
+    if (!trial.time) {
       return trial;
     }
     trial.cause = evidence_.compare_cause(at, step);
-    if (trial.outcome == TrialOutcome::no_effect && trial.cause->change == report::Change::faster) {
+    const bool total_would_show_it = trial.cause->change == report::Change::faster &&
+                                     trial.cause->before - trial.cause->after > trial.time->noise;
+    if (trial.outcome == TrialOutcome::no_effect && total_would_show_it && !remedy.price) {
       trial.note = fmt::format("With {}, its cause got shorter, but the start did not.", remedy.label);
     }
     return trial;

@@ -207,6 +207,23 @@ TEST(Experiment, AHarmfulRemedyThatTheOthersHideIsFoundIfTimeRemains) {
   EXPECT_EQ(result.winners.value().time.after, Seconds(30));
 }
 
+TEST(Experiment, AMachineThatGetsFasterMakesNoRemedyLookHarmful) {
+  ScriptedCommand command{{cache("vLLM", 70), works("fork", 5)}};
+  bool is_faster = false;
+  command.meddle = [&](const Remedy& remedy, Attempt& attempt) {
+    is_faster = is_faster || remedy.label == "vLLM";
+    attempt.start.ready = attempt.start.wall = attempt.start.wall / (is_faster ? 2 : 1);
+  };
+  EXPECT_THAT(labels_of(command.run_with_time_to_spare()), ElementsAre("vLLM", "fork"));
+  EXPECT_TRUE(is_faster);
+}
+
+TEST(Experiment, ARemedyWithACostHasTheTimeOfItsCause) {
+  const auto result = ScriptedCommand{{cache("vLLM", 70), {"eager", 6, 6, 0, false, true}}}.run();
+  EXPECT_EQ(result.trials[1].cause.value().before, Seconds(6));
+  EXPECT_EQ(result.trials[1].cause.value().after, Seconds(0));
+}
+
 TEST(Experiment, NoiseAloneSeldomLooksLikeASaving) {
   std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat
   const auto share_with_winners = [&](const Effect& effect, bool has_time) {
