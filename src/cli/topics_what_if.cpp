@@ -14,8 +14,8 @@ std::vector<Topic> what_if_topics() {
             fmt::format(
                 "A remedy works if its cause is halved, or falls by more than the noise, and the start "
                 "gains at least half of that; or if the start alone gains more than the noise. Less than "
-                "{:.0f}% or {} is neither tried nor believed. The result is `cannot tell` if the noise is more "
-                "than the remedy could save; in JSON that is `no_effect` too.",
+                "{:.0f}% or {} is neither tried nor believed. The result is `cannot tell` if the noise is "
+                "more than the remedy could save; in JSON that is `no_effect` too.",
                 100 * least_share_saved, format_duration(least_time_saved))},
            {"Noise",
             fmt::format(
