@@ -193,7 +193,10 @@ def vllm(probe):
 def vllm_lines(probe):
     """Only the lines, from the report of an earlier `inference.vllm` that WHAT_IF_REPORT names."""
     best = json.loads(pathlib.Path(os.environ["WHAT_IF_REPORT"]).read_text())["run"]["what_if"]["best"]
-    check_lines(real_server(probe), best["shell"]["commands"], best["time"])
+    server = real_server(probe)
+    # A report masks arguments, which the last line has.
+    fill = shlex.join(["gpuprobe", "run", "--fail-on", "never", *server.until, "--", *server.command])
+    check_lines(server, [*best["shell"]["commands"][:-1], fill], best["time"])
 
 
 def stand_in(probe):
