@@ -161,6 +161,7 @@ def check_lines(server, lines, promised):
     ratio("the cold start's seconds against those with the lines (goal: 3.5 or more)", cold.seconds, seconds)
     ratio("those against the promise (goal: 0.85 to 1.15)", seconds, promised["after_ms"] / 1000)
     ratio("the host's drift: the cold start against the baseline", cold.seconds, promised["before_ms"] / 1000)
+    ratio("the speed-up against the promised one", cold.seconds / seconds, promised["before_ms"] / promised["after_ms"])
     ratio("tokens a second with the lines against without (goal: 1)", throughput, cold.tokens_a_second)
     completions = {first.completion, cold.completion, second.completion}
     print("the same completion:", len(completions) == 1, sorted(completions))
