@@ -50,7 +50,7 @@ bool is_lost_in_noise(const StartTrial& trial) {
   }
   const Comparison& cause = *trial.cause;
   if (cause.change == Change::faster) {
-    return trial.time->noise >= cause.before - cause.after;
+    return !trial.total_would_show_gain();
   }
   return cause.before > Millis{} && cause.noise >= cause.before;
 }

@@ -263,8 +263,7 @@ class Experiment {
         evidence_.outcome(step) != TrialOutcome::slower) {
       return false;
     }
-    sample(step.to, Need::optional);
-    return evidence_.outcome(step) == TrialOutcome::slower;
+    return sample(step.to, Need::optional) && evidence_.outcome(step) == TrialOutcome::slower;
   }
 
   /// A setting can remove its cause and cost more elsewhere, which the savings of the others would hide.
@@ -347,9 +346,7 @@ class Experiment {
       return trial;
     }
     trial.cause = evidence_.compare_cause(at, step);
-    const bool total_would_show_it = trial.cause->change == report::Change::faster &&
-                                     trial.cause->before - trial.cause->after > trial.time->noise;
-    if (trial.outcome == TrialOutcome::no_effect && total_would_show_it && !remedy.price) {
+    if (trial.outcome == TrialOutcome::no_effect && trial.total_would_show_gain() && !remedy.price) {
       trial.note = fmt::format("With {}, its cause got shorter, but the start did not.", remedy.label);
     }
     return trial;

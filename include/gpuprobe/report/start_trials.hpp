@@ -46,6 +46,11 @@ struct StartTrial {
     return outcome == TrialOutcome::saves && time ? time->before - time->after : Millis{};
   }
 
+  /// Whether its cause got shorter by more than the noise of the whole start.
+  [[nodiscard]] bool total_would_show_gain() const {
+    return time && cause && cause->change == Change::faster && cause->before - cause->after > time->noise;
+  }
+
   static void fields(auto& self, auto&& visit) {
     visit("name", self.name,
           "cache, bytecode, hub_offline, lazy_loading, one_gpu, thread_pools, setting or combined.");

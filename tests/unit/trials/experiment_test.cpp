@@ -208,13 +208,18 @@ TEST(Experiment, AHarmfulRemedyThatTheOthersHideIsFoundIfTimeRemains) {
 }
 
 TEST(Experiment, AMachineThatGetsFasterMakesNoRemedyLookHarmful) {
-  ScriptedCommand command{{cache("vLLM", 70), works("fork", 5)}};
   bool is_faster = false;
-  command.meddle = [&](const Remedy& remedy, Attempt& attempt) {
-    is_faster = is_faster || remedy.label == "vLLM";
-    attempt.start.ready = attempt.start.wall = attempt.start.wall / (is_faster ? 2 : 1);
-  };
-  EXPECT_THAT(labels_of(command.run_with_time_to_spare()), ElementsAre("vLLM", "fork"));
+  // The time may end after any start.
+  for (int seconds = 250; seconds < 500; seconds += 10) {
+    ScriptedCommand command{.effects = {cache("vLLM", 70), works("fork", 5)},
+                            .for_optional_starts = Seconds(seconds)};
+    is_faster = false;
+    command.meddle = [&](const Remedy& remedy, Attempt& attempt) {
+      is_faster = is_faster || remedy.label == "vLLM";
+      attempt.start.ready = attempt.start.wall = attempt.start.wall / (is_faster ? 2 : 1);
+    };
+    EXPECT_THAT(labels_of(command.run()), ElementsAre("vLLM", "fork")) << seconds;
+  }
   EXPECT_TRUE(is_faster);
 }
 
