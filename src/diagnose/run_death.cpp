@@ -45,7 +45,8 @@ std::string death_reason(const StartFailure& failure) {
 
 constexpr std::string_view no_outside_cause = "gpuprobe found no GPU fault or resource limit behind it.";
 
-std::string exception_remedy(const StartFailure& failure) {
+/// For a process that raised an exception or wrote a message.
+std::string error_remedy(const StartFailure& failure) {
   if (const auto& place = failure.error.value().place) {
     return fmt::format("Debug the error in {}. {}", *place, no_outside_cause);
   }
@@ -67,7 +68,7 @@ std::string death_remedy(const StartFailure& failure) {
            "server that it was connected to.";
   }
   if (failure.error && failure.error->exception) {
-    return exception_remedy(failure);
+    return error_remedy(failure);
   }
   if (failure.exit_status == 0) {
     return "Make every rank reach the same collectives and barriers before it exits.";
@@ -84,7 +85,7 @@ std::string death_remedy(const StartFailure& failure) {
   if (failure.signal) {
     return "Get the stack of the crash: from a core file, from gdb, or for Python with PYTHONFAULTHANDLER=1.";
   }
-  return failure.error ? fmt::format("Start from its message. {}", no_outside_cause)
+  return failure.error ? error_remedy(failure)
                        : "gpuprobe saw no message from it on stderr. See its other output, or its log file.";
 }
 
