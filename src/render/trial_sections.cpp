@@ -55,6 +55,15 @@ bool is_lost_in_noise(const StartTrial& trial) {
   return cause.before > Millis{} && cause.noise >= cause.before;
 }
 
+/// What its cause was shown to lose, or else the whole cause.
+Millis possible_saving(const StartTrial& trial) {
+  if (!trial.cause) {
+    return trial.at_most;
+  }
+  const Comparison& cause = *trial.cause;
+  return cause.change == Change::faster ? cause.before - cause.after : cause.before;
+}
+
 std::string outcome_text(const StartTrial& trial) {
   const Comparison time = trial.time.value_or(Comparison());
   switch (trial.outcome) {
@@ -133,11 +142,10 @@ void add_remarks(const StartTrial& trial, Section& section) {
   } else if (trial.outcome == TrialOutcome::saves && trial.price && trial.time) {
     append(section.blocks, priced_remedy(trial.label, *trial.time, *trial.price, trial.commands));
   } else if (is_lost_in_noise(trial)) {
-    const Millis most = trial.cause ? trial.cause->before : trial.at_most;
     section.blocks.emplace_back(
         Paragraph{fmt::format("For {}, the noise hides the {} that it could save. A quieter "
                               "machine, or more time, would tell.",
-                              trial.label, format_duration(most))});
+                              trial.label, format_duration(possible_saving(trial)))});
   }
 }
 

@@ -33,6 +33,11 @@ TEST(TrialResult, IsOpenIfTheNoiseIsMoreThanTheRemedyCouldSave) {
   }
 }
 
+TEST(TrialResult, CouldSaveOnlyWhatItsCauseWasShownToLose) {
+  EXPECT_THAT(text_of_eager_mode(8, compared(6, 2, 1, Change::faster)), HasSubstr("hides the 4.00"));
+  EXPECT_THAT(text_of_eager_mode(38, compared(6, 5, 7)), HasSubstr("hides the 6.00"));
+}
+
 TEST(TrialResult, IsNoEffectIfASavingWouldHaveShown) {
   for (const std::string& text :
        {text_of_eager_mode(2, std::nullopt), text_of_eager_mode(2, compared(6, 0, 1, Change::faster)),
