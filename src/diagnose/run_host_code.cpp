@@ -146,6 +146,10 @@ void add_bytecode_finding(const Start& start, const Profile& profile, Findings& 
     finding.evidence.emplace_back(
         "PYTHONPYCACHEPREFIX is set, so bytecode in __pycache__ is ignored. Compile with the same setting, "
         "or unset it.");
+  } else {
+    finding.remedy +=
+        " If you cannot change it, set PYTHONPYCACHEPREFIX=/cache/bytecode on a volume, without "
+        "PYTHONDONTWRITEBYTECODE. To compile them:";
   }
   finding.commands = {
       R"(python -c 'import sys; print(*sys.path[1:], sep="\n")' | python -m compileall -qq -j 0 -i -)"};

@@ -11,6 +11,8 @@ from support.conditions import PYTHONS, installed_python
 from support.harness import KIT, RUN_PROGRAMS, line_of, script
 from support.starts import profile_of, time_in
 
+TABLES = "".join(f"def f{n}(a, b):\n    return [a * x + {n} for x in b if x > a]\n" for n in range(500))
+
 
 @pytest.fixture(params=PYTHONS)
 def python(request):
@@ -80,8 +82,7 @@ def test_the_line_that_a_second_thread_runs_is_named(probe, python):
 
 
 def test_source_that_is_compiled_for_want_of_bytecode(probe, python):
-    functions = "".join(f"def f{n}(a, b):\n    return [a * x + {n} for x in b if x > a]\n" for n in range(500))
-    probe.write("tables.py", functions)
+    probe.write("tables.py", TABLES)
     env = {"PYTHONDONTWRITEBYTECODE": 1}
     cold = probe("run", "--", *script("import_again.py", 1.2, python=python), env=env)
     assert profile_of(cold)["source_compilation_ms"] > time_in(cold, kind="import") / 2
@@ -90,6 +91,20 @@ def test_source_that_is_compiled_for_want_of_bytecode(probe, python):
     warm = probe("run", "--", *script("import_again.py", 0.7, python=python), env=env)
     assert time_in(warm, kind="import", name="tables") > 300
     assert "no-bytecode" not in warm.codes
+
+
+def test_bytecode_can_be_kept_apart_from_the_sources(probe):
+    def start(**env):
+        return probe("run", "--", *script("import_again.py", 1.2), env=env)
+
+    probe.write("tables.py", TABLES)
+    advice = "set PYTHONPYCACHEPREFIX=/cache/bytecode on a volume, without PYTHONDONTWRITEBYTECODE"
+    assert advice in start(PYTHONDONTWRITEBYTECODE=1).finding("no-bytecode")["remedy"]
+    volume = probe.folder / "volume"
+    assert advice not in start(PYTHONDONTWRITEBYTECODE=1, PYTHONPYCACHEPREFIX=volume).finding("no-bytecode")["remedy"]
+    start(PYTHONDONTWRITEBYTECODE=None, PYTHONPYCACHEPREFIX=volume)
+    assert "no-bytecode" not in start(PYTHONDONTWRITEBYTECODE=None, PYTHONPYCACHEPREFIX=volume).codes
+    assert not (probe.folder / "__pycache__").exists()
 
 
 def test_an_unknown_python_falls_back_to_objects(probe):
