@@ -63,9 +63,14 @@ std::vector<FactChange> changes_between(const RankedFacts& before, const RankedF
   return changes;
 }
 
-RankedFacts setup_facts(const Report& report) {
+/// A run's settings count only if the `other` report has recorded its own.
+RankedFacts setup_facts(const Report& report, const Report& other) {
+  Facts setup = setup_of(report);
+  if (report.run && report.run->settings && other.run && other.run->settings) {
+    setup.insert(report.run->settings->begin(), report.run->settings->end());
+  }
   RankedFacts facts;
-  for (const auto& [name, value] : setup_of(report)) {
+  for (const auto& [name, value] : setup) {
     facts[name] = {value};
   }
   return facts;
@@ -238,7 +243,7 @@ Diff compare_reports(const Report& before, const Report& after) {
           .times = time_changes(before, after),
           .causes = cause_changes(before, after),
           .processes = process_changes(before, after),
-          .setup = changes_between(setup_facts(before), setup_facts(after)),
+          .setup = changes_between(setup_facts(before, after), setup_facts(after, before)),
           .files = file_changes(before, earlier, after, later),
           .findings = changes_between(finding_facts(before, earlier), finding_facts(after, later))};
 }

@@ -1,5 +1,7 @@
 #include "gpuprobe/cuda/settings.hpp"
 
+#include "gpuprobe/util/ranges.hpp"
+
 namespace gpuprobe::cuda {
 
 std::span<const SettingInfo> start_settings() {
@@ -57,6 +59,13 @@ std::string setting_text(const SettingInfo& setting) {
   }
   return setting.arguments.empty() ? std::string(setting.python_line)
                                    : join(Strings(setting.arguments.begin(), setting.arguments.end()), " ");
+}
+
+bool is_remedy_variable(const std::string& name) {
+  static const Strings general{"PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "HF_HUB_OFFLINE",
+                               "OMP_NUM_THREADS"};
+  return includes(general, name) || is_cache_variable(name) ||
+         any_where(start_settings(), [&](const SettingInfo& setting) { return setting.variable == name; });
 }
 
 }  // namespace gpuprobe::cuda

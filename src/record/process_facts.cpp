@@ -9,16 +9,12 @@ namespace gpuprobe::record {
 namespace {
 
 bool bears_on_start(const std::string& name) {
-  static const Strings general = split(
-      "HOME USER LOGNAME TMPDIR PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX HF_HUB_OFFLINE OMP_NUM_THREADS",
-      " ");
+  static const Strings general{"HOME", "USER", "LOGNAME", "TMPDIR"};
   return includes(general, name) ||
          any_where(
              cuda::rank_sources,
              [&](const cuda::RankSource& source) { return name == source.rank || name == source.size; }) ||
-         cuda::is_recorded_variable(name) || cuda::is_cache_variable(name) ||
-         any_where(cuda::start_settings(),
-                   [&](const cuda::SettingInfo& setting) { return setting.variable == name; });
+         cuda::is_recorded_variable(name) || cuda::is_remedy_variable(name);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "gpuprobe/starts/collector.hpp"
 
+#include "gpuprobe/cuda/settings.hpp"
+#include "gpuprobe/cuda/variables.hpp"
 #include "gpuprobe/probe/context_size.hpp"
 #include "gpuprobe/starts/inside.hpp"
 #include "gpuprobe/util/interrupt.hpp"
@@ -7,6 +9,18 @@
 #include "gpuprobe/util/terminal.hpp"
 
 namespace gpuprobe::starts {
+namespace {
+
+/// CUDA's own are in the report's environment, and a scheduler gives each job another TMPDIR.
+Environment remedy_variables(Environment environment) {
+  std::erase_if(environment, [](const auto& variable) {
+    const std::string& name = variable.first;
+    return !cuda::is_remedy_variable(name) || cuda::is_recorded_variable(name) || name == "TMPDIR";
+  });
+  return environment;
+}
+
+}  // namespace
 
 void StartCollector::add(const recording::Recording& recording) {
   run_.starts.push_back(analyse::analyse_recording(recording, setting_));
@@ -27,6 +41,7 @@ void StartCollector::finish(const EnvironmentChanges& cold) {
     setting_.environment = changed(
         setting_.environment, {{private_cache->first, get_variable(report_.environment, "CUDA_CACHE_PATH")}});
   }
+  run_.settings = remedy_variables(report_.environment);
   report_.run = std::move(run_);
   report_.environment = std::move(setting_.environment);
   report_.files = std::move(setting_.files);

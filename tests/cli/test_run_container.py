@@ -239,6 +239,7 @@ def test_cold_caches_last_over_new_containers(probe, podman):
     result = follow(probe, podman, *words, own=["--cold", "--repeat", 2])
     assert (result.status, result.out) == (0, "0\n2\n")
     assert result.report["cache"]["path"].endswith("/.nv/ComputeCache")
+    assert result.report["run"]["settings"] == {"JAX_COMPILATION_CACHE_DIR": "/jax"}
 
 
 @pytest.mark.parametrize("send, number", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])

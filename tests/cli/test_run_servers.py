@@ -74,8 +74,26 @@ def test_vllm_cold_and_warm(probe):
 
     gone = probe("diff", "vllm-cold.json", "vllm-warm.json").report["summary"]
     assert 'The subprocess "model registry", which took 17.5 s, has gone.' in gone
+    assert "The setup differs in" in gone and "VLLM_CACHE_ROOT" in gone
     assert '"model registry" is new' in probe("diff", "vllm-warm.json", "vllm-cold.json").report["summary"]
     assert "subprocess" not in probe("diff", "vllm-cold.json", "vllm-cold.json").report["summary"]
+
+
+def test_diff_names_the_remedies_that_one_start_had(probe):
+    def changes(before, after):
+        return {one["name"]: (one["before"], one["after"]) for one in probe("diff", before, after).report["diff"]["setup"]}
+
+    lines = {"TRITON_CACHE_DIR": probe.home / "triton", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
+    others = {"TMPDIR": probe.folder, "VLLM_API_KEY": "secret"}
+    # The private caches of --cold have other paths each time.
+    probe("run", "--cold", "--", "true", save="without")
+    probe("run", "--cold", "--", "true", env=lines | others, save="with")
+    assert changes("without", "with") == {
+        "TRITON_CACHE_DIR": (None, "~/triton"),
+        "VLLM_WORKER_MULTIPROC_METHOD": (None, "fork"),
+    }
+    older = ROOT / "tests/reports/1.2/run-died.json"
+    assert not lines.keys() & (changes(older, "with") | changes("with", older)).keys()
 
 
 def test_vllm_with_the_lines_and_another_home(probe):

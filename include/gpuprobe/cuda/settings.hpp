@@ -47,4 +47,8 @@ const SettingInfo& setting_info(SettingId id);
 /// "VLLM_ENABLE_STARTUP_PLAN=1", "--enforce-eager", or the line of Python.
 std::string setting_text(const SettingInfo& setting);
 
+/// Whether a remedy can set it: a cache's variable, one of the settings above, or one of Python or its
+/// libraries.
+bool is_remedy_variable(const std::string& name);
+
 }  // namespace gpuprobe::cuda

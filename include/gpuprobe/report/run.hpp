@@ -7,6 +7,7 @@
 #include "gpuprobe/report/limits.hpp"
 #include "gpuprobe/report/profile.hpp"
 #include "gpuprobe/report/start_trials.hpp"
+#include "gpuprobe/util/environment.hpp"
 #include "gpuprobe/util/text.hpp"
 
 // What `gpuprobe run` saw. Points in time count from the moment that the command was started.
@@ -239,12 +240,15 @@ struct Run {
   bool cold = false;
   std::vector<Start> starts;
   std::optional<StartTrials> what_if;
+  std::optional<Environment> settings;
 
   static void fields(auto& self, auto&& visit) {
     visit("command", self.command, "The command.");
     visit("cold", self.cold, "Whether its first start had empty private caches.");
     visit("starts", self.starts, "One entry for each start; with --what-if, only the baseline.");
     visit("what_if", self.what_if, "From --what-if.");
+    visit("settings", self.settings,
+          "The variables of caches and other remedies that it was given; null if not recorded.", added);
   }
 };
 
