@@ -81,7 +81,9 @@ def test_vllm_cold_and_warm(probe):
 
 def test_diff_names_the_remedies_that_one_start_had(probe):
     def changes(before, after):
-        return {one["name"]: (one["before"], one["after"]) for one in probe("diff", before, after).report["diff"]["setup"]}
+        return {
+            one["name"]: (one["before"], one["after"]) for one in probe("diff", before, after).report["diff"]["setup"]
+        }
 
     lines = {"TRITON_CACHE_DIR": probe.home / "triton", "VLLM_WORKER_MULTIPROC_METHOD": "fork"}
     others = {"TMPDIR": probe.folder, "VLLM_API_KEY": "secret"}
