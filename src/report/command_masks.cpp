@@ -264,6 +264,22 @@ void note_url(const std::string& value, Quotations& quotations) {
   }
 }
 
+void note_urls_in_variables(const Report& report, Quotations& quotations) {
+  Environment variables = report.environment;
+  if (report.run && report.run->settings) {
+    variables.insert(report.run->settings->begin(), report.run->settings->end());
+  }
+  for (const auto& variable : variables) {
+    note_url(variable.second, quotations);
+  }
+  for (const FactChange& change : report.diff ? report.diff->setup : std::vector<FactChange>()) {
+    if (change.name != "command") {
+      note_url(change.before.value_or(""), quotations);
+      note_url(change.after.value_or(""), quotations);
+    }
+  }
+}
+
 void mask_profile(Profile& profile, Quotations& quotations) {
   const std::string masked = masked_condition(profile.ready_when, profile.ready_condition);
   if (profile.ready_when == ReadyWhen::http) {
@@ -295,9 +311,7 @@ void mask_for_export(Report& report) {
   mask_last_errors(report);
   mask_commands(report);
   Quotations quotations;
-  for (const auto& variable : report.environment) {
-    note_url(variable.second, quotations);
-  }
+  note_urls_in_variables(report, quotations);
   if (report.run) {
     Profile ready;
     for (Start& start : report.run->starts) {

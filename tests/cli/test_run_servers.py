@@ -74,7 +74,7 @@ def test_vllm_cold_and_warm(probe):
 
     gone = probe("diff", "vllm-cold.json", "vllm-warm.json").report["summary"]
     assert 'The subprocess "model registry", which took 17.5 s, has gone.' in gone
-    assert "The setup differs in" in gone and "VLLM_CACHE_ROOT" in gone
+    assert "VLLM_CACHE_ROOT" in gone.partition("The setup differs in")[2]
     assert '"model registry" is new' in probe("diff", "vllm-warm.json", "vllm-cold.json").report["summary"]
     assert "subprocess" not in probe("diff", "vllm-cold.json", "vllm-cold.json").report["summary"]
 

@@ -88,6 +88,7 @@ def test_random_words_in_random_places_reach_no_export(probe, port, seed):
     probe("run", "--", "true", save="other.json")
     assert leaks(exported(probe, "show", "true.json")) == []
     assert leaks(exported(probe, "diff", "other.json", "true.json")) == []
+    assert leaks(exported(probe, "diff", "true.json", "other.json")) == []
     assert leaks(exported(probe, "fleet", "other.json", "true.json")) == []
     assert leaks(exported(probe, "run", "--replay", "true.rec")) == []
 
