@@ -40,28 +40,19 @@ std::string baseline_text(const StartTrials& what_if) {
   return join(sentences, " ");
 }
 
-/// Whether no effect was seen, and none could have been.
-bool is_lost_in_noise(const StartTrial& trial) {
-  if (trial.outcome != TrialOutcome::no_effect || !trial.time) {
-    return false;
+/// What it could save, if no effect was seen and none could have been.
+std::optional<Millis> saving_lost_in_noise(const StartTrial& trial) {
+  if (trial.outcome != TrialOutcome::no_effect || !trial.time || trial.total_would_show_gain()) {
+    return std::nullopt;
   }
   if (!trial.cause) {
-    return trial.time->noise > trial.at_most;
+    return trial.time->noise > trial.at_most ? std::optional(trial.at_most) : std::nullopt;
   }
   const Comparison& cause = *trial.cause;
   if (cause.change == Change::faster) {
-    return !trial.total_would_show_gain();
+    return cause.before - cause.after;
   }
-  return cause.before > Millis{} && cause.noise >= cause.before;
-}
-
-/// What its cause was shown to lose, or else the whole cause.
-Millis possible_saving(const StartTrial& trial) {
-  if (!trial.cause) {
-    return trial.at_most;
-  }
-  const Comparison& cause = *trial.cause;
-  return cause.change == Change::faster ? cause.before - cause.after : cause.before;
+  return cause.before > Millis{} && cause.noise >= cause.before ? std::optional(cause.before) : std::nullopt;
 }
 
 std::string outcome_text(const StartTrial& trial) {
@@ -72,7 +63,7 @@ std::string outcome_text(const StartTrial& trial) {
     case TrialOutcome::slower:
       return "costs " + format_duration(time.after - time.before);
     case TrialOutcome::no_effect:
-      return is_lost_in_noise(trial) ? "cannot tell" : "no effect";
+      return saving_lost_in_noise(trial) ? "cannot tell" : "no effect";
     case TrialOutcome::failed:
       return "failed";
     case TrialOutcome::not_ready:
@@ -141,11 +132,11 @@ void add_remarks(const StartTrial& trial, Section& section) {
     section.blocks.emplace_back(Paragraph{fmt::format("With {}, {}.{}", trial.label, trial.note, output)});
   } else if (trial.outcome == TrialOutcome::saves && trial.price && trial.time) {
     append(section.blocks, priced_remedy(trial.label, *trial.time, *trial.price, trial.commands));
-  } else if (is_lost_in_noise(trial)) {
+  } else if (const auto saving = saving_lost_in_noise(trial)) {
     section.blocks.emplace_back(
         Paragraph{fmt::format("For {}, the noise hides the {} that it could save. A quieter "
                               "machine, or more time, would tell.",
-                              trial.label, format_duration(possible_saving(trial)))});
+                              trial.label, format_duration(*saving))});
   }
 }
 
