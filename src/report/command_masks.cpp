@@ -265,12 +265,13 @@ void note_url(const std::string& value, Quotations& quotations) {
 }
 
 void note_urls_in_variables(const Report& report, Quotations& quotations) {
-  Environment variables = report.environment;
-  if (report.run && report.run->settings) {
-    variables.insert(report.run->settings->begin(), report.run->settings->end());
-  }
-  for (const auto& variable : variables) {
+  for (const auto& variable : report.environment) {
     note_url(variable.second, quotations);
+  }
+  if (report.run && report.run->settings) {
+    for (const auto& variable : *report.run->settings) {
+      note_url(variable.second, quotations);
+    }
   }
   for (const FactChange& change : report.diff ? report.diff->setup : std::vector<FactChange>()) {
     if (change.name != "command") {
