@@ -9,7 +9,6 @@ import concurrent.futures
 import contextlib
 import json
 import os
-import pathlib
 import re
 import shlex
 import shutil
@@ -189,15 +188,6 @@ def vllm_cold(probe):
 
 def vllm(probe):
     what_if(real_server(probe))
-
-
-def vllm_lines(probe):
-    """Only the lines, from the report of an earlier `inference.vllm` that WHAT_IF_REPORT names."""
-    best = json.loads(pathlib.Path(os.environ["WHAT_IF_REPORT"]).read_text())["run"]["what_if"]["best"]
-    server = real_server(probe)
-    # A report masks arguments, which the last line has.
-    fill = shlex.join(["gpuprobe", "run", "--fail-on", "never", *server.until, "--", *server.command])
-    check_lines(server, [*best["shell"]["commands"][:-1], fill], best["time"])
 
 
 def stand_in(probe):
